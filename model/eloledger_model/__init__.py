@@ -1,0 +1,1 @@
+"""The maths: scores, rules and selection. Nothing here reads a file or a clock."""

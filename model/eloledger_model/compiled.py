@@ -1,0 +1,45 @@
+"""Compiles kernels so that they give the same bits on every CPU and never run stale code.
+
+Without `fastmath`, numba neither reorders nor fuses float operations. Its cache notices a change only in a
+function's own file, though, so ours sits in a folder named after all the source that a kernel could inline.
+"""
+
+import functools
+import hashlib
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+CACHE_ROOT = Path(os.environ.get("ELOLEDGER_CACHE_DIR") or platformdirs.user_cache_dir("eloledger"))
+
+
+def kernel(function: Function) -> Function:
+    """A compiled loop that Python calls. It releases the GIL."""
+    if numba.config.DISABLE_JIT:
+        return np.errstate(over="ignore")(function)  # Hashes wrap around on purpose.
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_folder(Path(inspect.getfile(function)).parent))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def formula(function: Function) -> Function:
+    """A small function that is inlined into the kernels that call it."""
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+@functools.cache
+def cache_folder(package: Path) -> Path:
+    """Where the kernels of a package are kept, until its source or the model's changes."""
+    sources = sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return CACHE_ROOT / hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]

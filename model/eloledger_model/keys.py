@@ -1,0 +1,113 @@
+"""Ids become 128-bit keys, so that everything past the front door is fixed-width.
+
+The hash is SipHash-1-3 with 128 bits of output (Aumasson & Bernstein). It is part of the ledger format: digests and
+erasures are made of these keys.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger_model.compiled import formula, kernel
+from eloledger_model.state import Array, record
+
+KEY = record(hash="u8", owner="u8")
+"""`owner` decides the shard, and is the same in all the keys of one learner."""
+
+Word: TypeAlias = np.uint64
+_Lanes: TypeAlias = tuple[Word, Word, Word, Word]
+
+
+def keys_of(ids: pa.Array) -> Array:
+    """The key of each id in an array of text, plain or dictionary-encoded. A null id has the key zero."""
+    if pa.types.is_dictionary(ids.type):
+        keys = np.append(keys_of(ids.dictionary), np.zeros(1, KEY))
+        return keys.take((ids.indices.fill_null(-1) if ids.null_count else ids.indices).to_numpy())
+    keys = np.zeros(len(ids), KEY)
+    if ids.null_count < len(ids):
+        rekey(keys, ids)
+        if ids.null_count:
+            keys[ids.is_null().to_numpy(zero_copy_only=False)] = 0
+    return keys
+
+
+def rekey(keys: Array, ids: pa.StringArray) -> None:
+    """Replaces each key with the hash, under that key, of the id beside it."""
+    _, offsets, text = ids.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset)
+    _hash_all(keys, read_only(starts), read_only(np.frombuffer(text or b"", np.uint8)))
+
+
+def within(keys: Array, parts: Array) -> Array:
+    """The keys of learners' states in one scale or skill each. The part zero leaves a key as it is."""
+    combined = keys.copy()
+    combined["hash"] += parts["hash"]
+    return combined
+
+
+def tags_of(keys: Array) -> Array:
+    """32 bits of each key, for a rule to remember an item or a skill by."""
+    return keys["owner"].astype(np.uint32)
+
+
+def read_only(array: Array) -> Array:
+    """numba compiles a kernel anew for writable arrays, so inputs that may be either go through here."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _hash_all(keys: Array, starts: Array, text: Array) -> None:
+    for row in range(len(keys)):
+        key = keys[row]
+        key.hash, key.owner = _siphash(key.hash, key.owner, text, Word(starts[row]), Word(starts[row + 1]))
+
+
+@formula
+def _siphash(k0: Word, k1: Word, text: Array, start: Word, end: Word) -> tuple[Word, Word]:
+    lanes = (
+        k0 ^ Word(0x736F6D6570736575),
+        k1 ^ Word(0x646F72616E646F6D ^ 0xEE),
+        k0 ^ Word(0x6C7967656E657261),
+        k1 ^ Word(0x7465646279746573),
+    )
+    at = start
+    while at + Word(8) <= end:
+        lanes = _absorb(lanes, _little_endian(text, at, 8))
+        at += Word(8)
+    v0, v1, v2, v3 = _absorb(lanes, _little_endian(text, at, int(end - at)) | (end - start) << Word(56))
+    v0, v1, v2, v3 = _round(_round(_round((v0, v1, v2 ^ Word(0xEE), v3))))
+    first = v0 ^ v1 ^ v2 ^ v3
+    v0, v1, v2, v3 = _round(_round(_round((v0, v1 ^ Word(0xDD), v2, v3))))
+    return first, v0 ^ v1 ^ v2 ^ v3
+
+
+@formula
+def _little_endian(text: Array, start: Word, size: int) -> Word:
+    word = Word(0)
+    for byte in range(size):
+        word |= Word(text[start + Word(byte)]) << Word(8 * byte)
+    return word
+
+
+@formula
+def _absorb(lanes: _Lanes, word: Word) -> _Lanes:
+    v0, v1, v2, v3 = lanes
+    v0, v1, v2, v3 = _round((v0, v1, v2, v3 ^ word))
+    return v0 ^ word, v1, v2, v3
+
+
+@formula
+def _round(lanes: _Lanes) -> _Lanes:
+    v0, v1, v2, v3 = lanes
+    v0, v2 = v0 + v1, v2 + v3
+    v1, v3 = _rotate(v1, 13) ^ v0, _rotate(v3, 16) ^ v2
+    v0, v2 = _rotate(v0, 32) + v3, v2 + v1
+    return v0, _rotate(v1, 17) ^ v2, _rotate(v2, 32), _rotate(v3, 21) ^ v0
+
+
+@formula
+def _rotate(word: Word, bits: int) -> Word:
+    return word << Word(bits) | word >> Word(64 - bits)

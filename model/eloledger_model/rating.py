@@ -1,0 +1,69 @@
+"""Rates answers one by one, in order. The live path, a shard that is catching up and replay all run this code."""
+
+import numpy as np
+
+from eloledger_model import classic
+from eloledger_model.compiled import formula, kernel
+from eloledger_model.score import raw_score
+from eloledger_model.state import POINTS_PER_LOGIT, Array, Record, Step, single_precision
+
+_STEP_FIELDS = len(Step._fields)
+
+
+@formula
+def start_learner(constants: Record, learner: Record) -> None:
+    if learner.error == 0:
+        learner.rating = constants.start_rating
+        learner.error = single_precision(POINTS_PER_LOGIT)
+
+
+@formula
+def start_item(constants: Record, item: Record) -> None:
+    if item.error == 0:
+        item.difficulty = constants.start_difficulty
+        item.error = single_precision(POINTS_PER_LOGIT)
+
+
+@formula
+def step(constants: Record, answer: Record, learner: Record, skill: Record, item: Record) -> Step:
+    start_learner(constants, learner)
+    start_item(constants, item)
+    rating, difficulty, item_error = learner.rating, item.difficulty, item.error
+    k_learner, k_item, p_correct = classic.update(constants, answer, learner, item)
+    learner.attempts += 1
+    skill.attempts += 1
+    item.attempts += 1
+    return Step(
+        raw_score=raw_score(answer),
+        learner_rating_before=rating,
+        learner_rating_after=learner.rating,
+        item_difficulty_before=difficulty,
+        item_difficulty_after=item.difficulty,
+        k_factor_used=k_learner,
+        k_factor_item=k_item,
+        p_correct=p_correct,
+        learner_error_after=learner.error,
+        item_error_before=item_error,
+        item_error_after=item.error,
+    )
+
+
+@kernel
+def rate(rulebook: Array, answers: Array, learners: Array, skills: Array, items: Array) -> Array:
+    """Moves the states in place. Returns a row for each field of `Step`, with a column for each answer."""
+    # The padding keeps the rows out of each other's cache sets when the batch size is a power of two.
+    steps = np.empty((_STEP_FIELDS, len(answers) + 8))
+    for row in range(len(answers)):
+        answer = answers[row]
+        learner, skill, item = learners[answer.learner_slot], skills[answer.skill_slot], items[answer.item_slot]
+        result = step(rulebook[answer.rule_version], answer, learner, skill, item)
+        for field in range(_STEP_FIELDS):
+            steps[field, row] = result[field]
+    return steps[:, : len(answers)]
+
+
+@kernel
+def start_items(rulebook: Array, rule_version: int, items: Array) -> None:
+    """Gives the items that nobody has met the state that their first attempt would find."""
+    for slot in range(len(items)):
+        start_item(rulebook[rule_version], items[slot])

@@ -1,0 +1,27 @@
+"""Every learner's and item's state in one place, for work that needs no shards: replay, evaluation, experiments."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from eloledger_model.answers import STATES, Sides, answers_of, state_keys
+from eloledger_model.rating import rate
+from eloledger_model.settings import Settings, rulebook
+from eloledger_model.state import Array
+from eloledger_model.table import Table
+
+
+class Ratings:
+    def __init__(self, versions: Sequence[Settings]) -> None:
+        self.rating_per = versions[0].rating_per
+        self.rulebook = rulebook(versions)
+        self.tables = Sides(*map(Table, STATES))
+
+    def answers(self, rows: pa.RecordBatch) -> Array:
+        """The rows as answers that point into these tables, which gain the learners and items that are new."""
+        slots = Sides(*map(Table.place, self.tables, state_keys(rows, self.rating_per)))
+        return answers_of(rows, slots, self.tables.item.keys)
+
+    def rate(self, answers: Array) -> Array:
+        """Rates the answers in order. Returns a row for each field of `Step`."""
+        return rate(self.rulebook, answers, *(table.states for table in self.tables))

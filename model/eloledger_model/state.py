@@ -1,0 +1,78 @@
+"""What a rule reads and writes: one answer, one learner's state, their state in one skill, and one item's state.
+
+A state of all zeros is one that nobody has met yet. Ratings, difficulties, errors and K are in Elo points.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eloledger_model.compiled import formula
+from eloledger_model.elementary import LN10
+
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any
+"""One element of a structured array, with its fields as attributes."""
+
+POINTS_PER_LOGIT = 400 / LN10
+ORIGIN = 1500.0
+"""The rating at 0 logits."""
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """A structured type whose fields read as attributes, compiled or not."""
+    return np.dtype((np.record, list(fields.items())))
+
+
+LEARNER = record(rating="f8", error="f8", attempts="i8")
+"""One learner on one scale."""
+
+SKILL = record(attempts="i8")
+"""One learner in one skill."""
+
+ITEM = record(difficulty="f8", error="f8", attempts="i8")
+"""One item. A ledger row holds its difficulty and error, before and after, so that either side can catch up alone."""
+
+SELECTIONS = ("band", "nearest", "probe")
+"""Why the engine chose an item. An answer holds the position in this list plus one, or 0 if someone else chose."""
+
+ANSWER = record(
+    response_time_ms="f8",  # NaN if unknown
+    time_limit_ms="f8",  # NaN if untimed
+    discrimination="f8",  # the design's `a`
+    learner_slot="i4",  # where the three states are, in the arrays that come with the answer
+    skill_slot="i4",
+    item_slot="i4",
+    item_tag="u4",  # short hashes of the item's id and of its first skill, the same in every ledger
+    skill_tag="u4",
+    rule_version="i4",
+    option_count="i2",  # 0 if typed
+    selection="i1",
+    correct="?",
+    hint_used="?",
+    gave_up="?",
+    padding="i2",
+)
+
+
+class Step(NamedTuple):
+    """What rating one answer gave, under the names of the ledger's columns."""
+
+    raw_score: float  # NaN if untimed
+    learner_rating_before: float
+    learner_rating_after: float
+    item_difficulty_before: float
+    item_difficulty_after: float
+    k_factor_used: float
+    k_factor_item: float
+    p_correct: float
+    learner_error_after: float
+    item_error_before: float
+    item_error_after: float
+
+
+@formula
+def single_precision(error: float) -> float:
+    """Standard errors are rounded at every step, because the ledger stores them in four bytes."""
+    return float(np.float32(error))

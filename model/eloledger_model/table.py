@@ -1,0 +1,119 @@
+"""A hash table from keys to fixed-width states, worked on a whole batch at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from eloledger_model.compiled import formula, kernel
+from eloledger_model.keys import KEY, Word, read_only
+from eloledger_model.state import Array, Record
+
+MISSING = -1
+
+
+class Table:
+    """Each key keeps its slot for life. Slots count up from 0 in order of arrival, and a new state is all zeros."""
+
+    def __init__(self, state: np.dtype[Any]) -> None:
+        self._size = 0
+        self._keys = np.zeros(0, KEY)
+        self._states = np.zeros(0, state)
+        self._buckets = _empty_buckets(0)
+
+    def __len__(self) -> int:
+        return self._size
+
+    @property
+    def keys(self) -> Array:
+        return self._keys[: self._size]
+
+    @property
+    def states(self) -> Array:
+        """A view, good until the next `place`."""
+        return self._states[: self._size]
+
+    def place(self, keys: Array) -> Array:
+        """The slot of each key, which is added if it is new."""
+        if self._size + len(keys) > len(self._keys):
+            self._grow(max(self._size + len(keys), 2 * len(self._keys)))
+        slots, self._size = _place(self._buckets, self._keys, self._size, read_only(keys))
+        return slots
+
+    def find(self, keys: Array) -> Array:
+        """The slot of each key, or `MISSING`."""
+        return _find(self._buckets, self._keys, read_only(keys))
+
+    def get(self, keys: Array) -> Array:
+        """A copy of each key's state, or zeros."""
+        slots = self.find(keys)
+        states = np.zeros(len(keys), self._states.dtype)
+        known = np.flatnonzero(slots != MISSING)
+        put(states, known, self._states.take(slots[known]))
+        return states
+
+    def set(self, keys: Array, states: Array) -> None:
+        slots = self.place(keys)
+        put(self._states, slots, states)
+
+    def _grow(self, capacity: int) -> None:
+        self._keys, self._states = grown(self.keys, capacity), grown(self.states, capacity)
+        self._buckets = _empty_buckets(capacity)
+        _place(self._buckets, self._keys, 0, read_only(self.keys))
+
+
+def distinct(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys in order of arrival, and where each of the given keys is among them."""
+    found = np.empty(len(keys), KEY)
+    slots, size = _place(_empty_buckets(len(keys)), found, 0, read_only(keys))
+    return found[:size], slots
+
+
+def put(target: Array, slots: Array, values: Array) -> None:
+    """`target[slots] = values`, which numpy would do field by field."""
+    opaque = np.dtype((np.void, target.itemsize))
+    target.view(opaque)[slots] = values.view(opaque)
+
+
+def grown(array: Array, capacity: int) -> Array:
+    """A longer copy. The system lends no memory for the zeros at its end until they are written."""
+    longer = np.zeros(capacity, array.dtype)
+    longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
+    return longer
+
+
+def _empty_buckets(capacity: int) -> Array:
+    return np.full(2 << capacity.bit_length(), MISSING, np.int32)
+
+
+@formula
+def _bucket_of(buckets: Array, stored: Array, key: Record) -> Word:
+    """The bucket that holds the key, or else the empty one where it belongs."""
+    mask = Word(len(buckets) - 1)
+    bucket: Word = key.hash & mask
+    while buckets[bucket] != MISSING:
+        other = stored[buckets[bucket]]
+        if other.hash == key.hash and other.owner == key.owner:
+            break
+        bucket = (bucket + Word(1)) & mask
+    return bucket
+
+
+@kernel
+def _place(buckets: Array, stored: Array, size: int, keys: Array) -> tuple[Array, int]:
+    slots = np.empty(len(keys), np.int32)
+    for row in range(len(keys)):
+        bucket = _bucket_of(buckets, stored, keys[row])
+        if buckets[bucket] == MISSING:
+            buckets[bucket] = size
+            stored[size].hash, stored[size].owner = keys[row].hash, keys[row].owner
+            size += 1
+        slots[row] = buckets[bucket]
+    return slots, size
+
+
+@kernel
+def _find(buckets: Array, stored: Array, keys: Array) -> Array:
+    slots = np.empty(len(keys), np.int32)
+    for row in range(len(keys)):
+        slots[row] = buckets[_bucket_of(buckets, stored, keys[row])]
+    return slots

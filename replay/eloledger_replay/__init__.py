@@ -1,0 +1,1 @@
+"""Rebuilding and verifying ratings from a ledger. Nothing here writes to one."""

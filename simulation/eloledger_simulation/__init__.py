@@ -1,0 +1,1 @@
+"""Synthetic learners, traffic and faults."""
