@@ -5,7 +5,7 @@ import numpy as np
 from eloledger_model import classic
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.score import raw_score
-from eloledger_model.state import POINTS_PER_LOGIT, Array, Record, Step, single_precision
+from eloledger_model.state import POINTS_PER_LOGIT, RECENT, Array, Record, Step, single_precision
 
 _STEP_FIELDS = len(Step._fields)
 
@@ -30,6 +30,9 @@ def step(constants: Record, answer: Record, learner: Record, skill: Record, item
     start_item(constants, item)
     rating, difficulty, item_error = learner.rating, item.difficulty, item.error
     k_learner, k_item, p_correct = classic.update(constants, answer, learner, item)
+    for age in range(RECENT - 1, 0, -1):
+        learner.recent[age] = learner.recent[age - 1]
+    learner.recent[0] = answer.item_tag
     learner.attempts += 1
     skill.attempts += 1
     item.attempts += 1

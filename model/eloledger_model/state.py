@@ -25,8 +25,10 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, list(fields.items())))
 
 
-LEARNER = record(rating="f8", error="f8", attempts="i8")
-"""One learner on one scale."""
+RECENT = 10
+
+LEARNER = record(rating="f8", error="f8", attempts="i8", recent=("u4", RECENT))
+"""One learner on one scale. `recent` has the tags of their latest items, newest first."""
 
 SKILL = record(attempts="i8")
 """One learner in one skill."""

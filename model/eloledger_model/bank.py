@@ -1,0 +1,173 @@
+"""A read-only copy of the items, from which each learner's next ones are chosen.
+
+A choice depends on the seed, the learner's key and states, and the items' keys and states, and on nothing else. The
+bank does no I/O, and serves one thread at a time.
+"""
+
+from collections.abc import Generator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eloledger_model.answers import first_skills
+from eloledger_model.errors import InputError
+from eloledger_model.keys import KEY, keys_of, read_only, within
+from eloledger_model.ratings import Ratings
+from eloledger_model.selection import PICK, pick_all, streams_of
+from eloledger_model.settings import Settings, rulebook
+from eloledger_model.shelves import SHELF, Shelves
+from eloledger_model.state import ITEM, Array, record
+from eloledger_model.table import MISSING, Table, grown, put
+
+MOST_SCOPES = 16
+"""How many of a learner's ratings one choice reads. Past that, the seed decides which."""
+
+_DESCRIPTION = record(scale=KEY, skill=KEY, option_count="i8", skills_start="i8", skills_end="i8", retired="i8")
+_MOST_VIEWS = 4096
+
+
+class Picks(NamedTuple):
+    """The chosen items, learner by learner."""
+
+    learner: Array  # the position among the learners asked for
+    slot: Array
+    p_correct: Array
+    selection: Array  # the position in `SELECTIONS`, plus one
+    in_band: Array  # whether the bank has anything in the learner's band
+
+
+Choosing: TypeAlias = Generator[tuple[Array, Array], tuple[Array, Array], Picks]
+"""Yields the keys of `LEARNER` and `SKILL` states, at most twice, and is sent those states, or zeros."""
+
+
+class _View(NamedTuple):
+    skill: str | None
+    scale: str | None
+    rating_per: str
+    start_difficulty: float
+
+
+class Bank:
+    def __init__(self) -> None:
+        self.items = Table(ITEM)
+        self._descriptions = np.zeros(0, _DESCRIPTION)
+        self._skills, self._skill_count = np.zeros(0, np.uint64), 0
+        self._views: dict[_View, Shelves] = {}
+        self._changes, self._change_count = np.zeros(1, np.int64), 0  # A ring of the slots last updated.
+
+    def describe(
+        self, keys: Array, skill_ids: pa.ListArray, scales: pa.StringArray, option_counts: Array, retired: Array
+    ) -> Array:
+        """Adds items, or replaces what was said of them. Returns their slots."""
+        slots = self.items.place(keys)
+        described = np.zeros(len(keys), _DESCRIPTION)
+        described["scale"], described["skill"] = keys_of(scales), keys_of(first_skills(skill_ids))
+        described["option_count"], described["retired"] = option_counts, retired
+        lengths = pc.list_value_length(skill_ids).fill_null(0).to_numpy()
+        described["skills_end"] = self._skill_count + np.cumsum(lengths)
+        described["skills_start"] = described["skills_end"] - lengths
+        self._add_skills(keys_of(skill_ids.flatten())["hash"])
+        if len(self.items) > len(self._descriptions):
+            self._descriptions = grown(self._descriptions, 2 * len(self.items))
+            self._changes = np.zeros(len(self._descriptions), np.int64)
+        put(self._descriptions, slots, described)
+        self._views.clear()
+        self._change_count += len(self._changes)  # A choice that is under way must not trust the ring.
+        return slots
+
+    def update(self, keys: Array, states: Array) -> None:
+        """Sets the states of items that have been described."""
+        slots = self.items.find(keys)
+        assert not (slots == MISSING).any(), "an item must be described before it is updated"
+        put(self.items.states, slots, np.ascontiguousarray(states))
+        if len(slots):
+            self._changes[np.arange(self._change_count, self._change_count + len(slots)) % len(self._changes)] = slots
+        self._change_count += len(slots)
+
+    def choose(
+        self,
+        settings: Settings,
+        learner_keys: Array,
+        *,
+        count: int = 1,
+        skill: str | None = None,
+        scale: str | None = None,
+        seed: int = 0,
+    ) -> Choosing:
+        """Up to `count` distinct items for each learner, from those that have this skill and scale."""
+        if count < 0:
+            raise InputError(f"count is {count}, but must not be negative.")
+        view = _View(skill, scale, settings.rating_per, settings.constants["start_difficulty"])
+        shelves = self._shelves(view)
+        picks = np.zeros((len(learner_keys), min(count, len(shelves.slots))), PICK)
+        if picks.size:
+            streams = streams_of(read_only(learner_keys), seed % 2**63)
+            width = min(len(shelves), max(MOST_SCOPES, count))
+            first = (streams % np.uint64(len(shelves))).astype(np.int64)
+            open_to = (first[:, None] + np.arange(width)) % len(shelves)
+            keys = within(learner_keys.repeat(width), shelves.labels["scope"].take(open_to.ravel()))
+            learners, _ = yield keys, keys[:0]
+            self._catch_up(view, shelves)
+            states = learners.copy().reshape(open_to.shape)
+            stock = *shelves.ladder, shelves.bounds, shelves.slots, shelves.taken
+            pick_all(rulebook([settings]), *stock, open_to, states, streams, picks)
+        return Picks(*(picks[name].ravel() for name in Picks._fields))
+
+    def _add_skills(self, hashes: Array) -> None:
+        end = self._skill_count + len(hashes)
+        if end > len(self._skills):
+            self._skills = grown(self._skills, 2 * end)
+        self._skills[self._skill_count : end], self._skill_count = hashes, end
+
+    def _shelves(self, view: _View) -> Shelves:
+        if view not in self._views:
+            if len(self._views) >= _MOST_VIEWS:
+                self._views.clear()
+            slots = self._matching(view.skill, view.scale)
+            labels = np.zeros(len(slots), SHELF)
+            if view.rating_per != "learner":
+                labels["scope"] = self._descriptions["skill" if view.rating_per == "skill" else "scale"][slots]
+            shelves = Shelves(slots, self.items.keys.take(slots), labels, self._difficulties(view, slots))
+            self._views[view], shelves.changes_seen = shelves, self._change_count
+        return self._views[view]
+
+    def _matching(self, skill: str | None, scale: str | None) -> Array:
+        described = self._descriptions[: len(self.items)]
+        matches = described["retired"] == 0
+        skill_hash, scale_hash = keys_of(pa.array([skill, scale], pa.string()))["hash"]
+        if scale is not None:
+            matches &= described["scale"]["hash"] == scale_hash
+        if skill is not None:
+            mentions = np.append(0, np.cumsum(self._skills[: self._skill_count] == skill_hash))
+            matches &= mentions[described["skills_end"]] > mentions[described["skills_start"]]
+        return np.flatnonzero(matches)
+
+    def _difficulties(self, view: _View, slots: Array) -> Array:
+        states = self.items.states.take(slots)
+        return np.where(states["error"] == 0, view.start_difficulty, states["difficulty"])
+
+    def _catch_up(self, view: _View, shelves: Shelves) -> None:
+        behind = self._change_count - shelves.changes_seen
+        if not behind:
+            return
+        if behind >= len(shelves.slots):
+            members = np.arange(len(shelves.slots))
+        else:
+            changes = self._changes[np.arange(shelves.changes_seen, self._change_count) % len(self._changes)]
+            members = shelves.members(np.unique(changes))
+        shelves.move(members, self._difficulties(view, shelves.slots[members]))
+        shelves.changes_seen = self._change_count
+
+
+def choose_in_memory(choosing: Choosing, ratings: Ratings) -> Picks:
+    """Runs `Bank.choose` to its end, with the learners' states from `ratings`."""
+    try:
+        learner_keys, skill_keys = next(choosing)
+        while True:
+            states = ratings.tables.learner.get(learner_keys), ratings.tables.skill.get(skill_keys)
+            learner_keys, skill_keys = choosing.send(states)
+    except StopIteration as stop:
+        picks: Picks = stop.value
+        return picks
