@@ -1,0 +1,113 @@
+"""Settles which of a file's valid rows stay, in what order, and under which ids."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eloledger.files import held, identity
+from eloledger.files.formats import ORDER, Format
+from eloledger.files.identity import Rows, Words
+from eloledger.files.tables import BadRow
+from eloledger_ledger.schema import ATTEMPT
+from eloledger_model.errors import InputError
+
+MAX_SKIPPED = 1_000_000
+
+Batches = Iterable[tuple[pa.RecordBatch, list[BadRow]]]
+
+
+class Skipped:
+    """Collects bad rows if that is allowed, and otherwise stops at the first."""
+
+    def __init__(self, allowed: bool) -> None:
+        self._allowed = allowed
+        self.rows: list[BadRow] = []
+
+    def add(self, rows: list[BadRow]) -> None:
+        if rows and not self._allowed:
+            raise InputError(f"{rows[0]}. Correct it, or leave out bad rows with --skip-invalid")
+        self.rows += rows
+        if len(self.rows) > MAX_SKIPPED:
+            raise InputError(f"more than {MAX_SKIPPED:,} rows are bad, which is too many to skip; {self.rows[0]}")
+
+
+def arranged(batches: Batches, form: Format, skipped: Skipped) -> tuple[pa.RecordBatch, Rows | None, int]:
+    """The rows; which of them to rate, in order, or None for all as they stand; and how many were merged."""
+    rows, hashes = _gathered(batches, skipped)
+    numbers, times = _moments(rows, ORDER), _moments(rows, "timestamp")
+    merged = conflicts = np.zeros(0, np.int64)
+    if form.local_learners:
+        rows = _with_local_learners(rows, identity.fingerprint(hashes))
+    if form.repeats_for_skills and numbers is not None:
+        rows, merged = _merged(rows)
+    if "attempt_id" in rows.schema.names:
+        conflicts = _conflicts(rows, hashes, skipped)
+    else:
+        if (moments := times if numbers is None else numbers) is None:
+            identity.tie_to_file(hashes)
+        else:
+            identity.tie_to_moments(hashes, moments)
+        rows = rows.append_column("attempt_id", pa.array(hashes))
+    order = _order(len(rows), [key for key in (numbers, times) if key is not None], np.append(merged, conflicts))
+    return rows.select([name for name in ATTEMPT.names if name in rows.schema.names]), order, len(merged)
+
+
+def _gathered(batches: Batches, skipped: Skipped) -> tuple[pa.RecordBatch, Words]:
+    """Every good row, and a hash for each: of its identity if it has an id, or else of its content."""
+    kept, hashes = [], []
+    for rows, bad in batches:
+        skipped.add(bad)
+        has_ids = "attempt_id" in rows.schema.names
+        kept.append(held.packed(rows if has_ids else rows.drop_columns("line")))
+        hashes.append(identity.hashes_of(kept[-1], ("learner_id", "attempt_id") if has_ids else identity.CONTENT))
+    return held.joined(kept), np.concatenate(hashes)
+
+
+def _merged(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Rows]:
+    """Gives each answer's first row all its skills, and says which rows that leaves over."""
+    later, firsts, _ = identity.repeats(identity.hashes_of(rows, ("learner_id", "item_id", "correct", ORDER)))
+    numbered = rows[ORDER].is_valid().to_numpy(zero_copy_only=False)[later]
+    if "skill_ids" in rows.schema.names and numbered.any():
+        rows = held.with_skills_gathered(rows, later[numbered], firsts[numbered])
+    return rows, later[numbered]
+
+
+def _moments(rows: pa.RecordBatch, name: str) -> Rows | None:
+    """The column as integers to sort by. A row without one stays with the row above it."""
+    if name not in rows.schema.names or rows[name].null_count == len(rows):
+        return None
+    values = rows[name].cast(pa.int64())
+    moments: Rows = (pc.fill_null_backward(pc.fill_null_forward(values)) if values.null_count else values).to_numpy()
+    return moments if moments.any() else None
+
+
+def _order(count: int, keys: list[Rows], left_out: Rows) -> Rows | None:
+    """A stable sort, by the last key first."""
+    if not keys or (len(keys) == 1 and (keys[0][1:] >= keys[0][:-1]).all()):
+        return np.delete(np.arange(count), left_out) if len(left_out) else None
+    order: Rows = np.lexsort(keys)
+    return order[~np.isin(order, left_out)] if len(left_out) else order
+
+
+def _with_local_learners(rows: pa.RecordBatch, fingerprint: int) -> pa.RecordBatch:
+    numbers = rows["learner_id"]
+    names = pc.binary_join_element_wise(f"{fingerprint:016x}", numbers.dictionary, "-")
+    learners = pa.DictionaryArray.from_arrays(numbers.indices, names)
+    return rows.set_column(rows.schema.get_field_index("learner_id"), "learner_id", learners)
+
+
+def _conflicts(rows: pa.RecordBatch, identities: Words, skipped: Skipped) -> Rows:
+    """Rows that use a learner's attempt id again for another answer. Exact repeats stay, and count once."""
+    later, firsts, _ = identity.repeats(identities)
+    if not len(later):
+        return later
+    fields = [name for name in ATTEMPT.names if name not in ("attempt_id", "skill_ids")]
+    differs = identity.hashes_of(rows.take(later), fields) != identity.hashes_of(rows.take(firsts), fields)
+    by_line = np.argsort(later[differs])[: MAX_SKIPPED + 1]
+    later, lines = later[differs][by_line], rows["line"].to_numpy()
+    found = zip(lines[later].tolist(), rows["attempt_id"].take(later), lines[firsts[differs][by_line]], strict=True)
+    cause = "is this learner's id for a different answer on line {}"
+    skipped.add([BadRow(line, "attempt_id", value.as_py(), cause.format(first)) for line, value, first in found])
+    return later
