@@ -14,6 +14,8 @@ from eloledger_ledger.schema import ATTEMPT
 from eloledger_model.errors import InputError
 
 MAX_SKIPPED = 1_000_000
+_PIECES_IN_RUN = 32
+"""Joining pieces on the way stores a learner's id once for them all, and frees their memory for the next."""
 
 Batches = Iterable[tuple[pa.RecordBatch, list[BadRow]]]
 
@@ -56,13 +58,17 @@ def arranged(batches: Batches, form: Format, skipped: Skipped) -> tuple[pa.Recor
 
 def _gathered(batches: Batches, skipped: Skipped) -> tuple[pa.RecordBatch, Words]:
     """Every good row, and a hash for each: of its identity if it has an id, or else of its content."""
-    kept, hashes = [], []
+    runs, run, hashes = [], [], []
     for rows, bad in batches:
         skipped.add(bad)
         has_ids = "attempt_id" in rows.schema.names
-        kept.append(held.packed(rows if has_ids else rows.drop_columns("line")))
-        hashes.append(identity.hashes_of(kept[-1], ("learner_id", "attempt_id") if has_ids else identity.CONTENT))
-    return held.joined(kept), np.concatenate(hashes)
+        run.append(held.packed(rows if has_ids else rows.drop_columns("line")))
+        hashes.append(identity.hashes_of(run[-1], ("learner_id", "attempt_id") if has_ids else identity.CONTENT))
+        if len(run) == _PIECES_IN_RUN:
+            runs.append(held.joined(run))
+    runs += run
+    del run, rows
+    return held.joined(runs, release=True), np.concatenate(hashes)
 
 
 def _merged(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Rows]:
@@ -87,8 +93,27 @@ def _order(count: int, keys: list[Rows], left_out: Rows) -> Rows | None:
     """A stable sort, by the last key first."""
     if not keys or (len(keys) == 1 and (keys[0][1:] >= keys[0][:-1]).all()):
         return np.delete(np.arange(count), left_out) if len(left_out) else None
-    order: Rows = np.lexsort(keys)
-    return order[~np.isin(order, left_out)] if len(left_out) else order
+    order: Rows = _sorted_rows(keys[0]) if len(keys) == 1 else np.lexsort(keys)
+    if len(left_out):
+        order = order[~np.isin(order, left_out)]
+    return order
+
+
+def _sorted_rows(key: Rows) -> Rows:
+    """Where a key and its row fit one integer, NumPy sorts those several times faster than it finds a stable order."""
+    row_bits = len(key).bit_length()
+    packed: Rows = key - key.min()
+    for unit in (1_000_000, 1000):
+        if not (packed[:1024] % unit).any() and not (packed % unit).any():
+            packed //= unit
+            break
+    if int(packed.max()).bit_length() + row_bits > 63:
+        return np.argsort(key, kind="stable")
+    packed <<= row_bits
+    packed |= np.arange(len(key))
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    return packed
 
 
 def _with_local_learners(rows: pa.RecordBatch, fingerprint: int) -> pa.RecordBatch:

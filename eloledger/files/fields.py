@@ -70,6 +70,8 @@ class Field:
     def read(self, piece: Piece, bad: dict[int, BadRow]) -> pa.Array:
         """The typed values. Adds to `bad`, by position, each row that is not there yet."""
         cells, causes = self.cells(piece), Causes()
+        if self.name != "skill_ids" and (nested := piece.nested.get(self._source.columns[0])):
+            blame(causes, np.isin(piece.lines, nested), "is not a single value")
         try:
             values, broken = typed(self._ruled_as, self._parsed(cells, causes))
         except AmbiguousError as error:
@@ -106,6 +108,8 @@ class Field:
         """The values, and the cause to give for any that could not be read."""
         if self._type == UTC and is_number(cells.type):
             return times.epochs(cells, self._stated.timestamp_unit), _NOT_A_TIME
+        if self.name == "level" and cells.type == pa.string():  # Level 3 is one tag, even if it is saved as 3.0.
+            return pc.replace_substring_regex(cells, r"^(-?\d+)[.,]0$", r"\1"), None
         if cells.type != pa.string() or self._type == pa.string():
             return cells, None
         if self._type == UTC:
@@ -150,8 +154,5 @@ class Reader:
         if "correct" not in self._fields or (outcomes := self._fields["correct"].cells(piece)).type != pa.string():
             return piece
         answers = pc.invert(spellings.among(pc.ascii_lower(outcomes), (NOT_AN_ANSWER,)))
-        if not answers.false_count:
-            return piece
         self.not_answers += answers.false_count
-        columns = {at: values.filter(answers) for at, values in piece.columns.items()}
-        return Piece(columns, piece.lines[answers.to_numpy(zero_copy_only=False)], piece.malformed)
+        return piece.only(answers.to_numpy(zero_copy_only=False))

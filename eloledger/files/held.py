@@ -21,8 +21,11 @@ def _packed(name: str, values: pa.Array) -> pa.Array:
     return values.dictionary_encode() if name in _REPEATING else values
 
 
-def joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
-    """One batch of them all. Empties the list, and frees each column's parts as soon as they are copied."""
+def joined(batches: list[pa.RecordBatch], release: bool = False) -> pa.RecordBatch:
+    """One batch of them all. Empties the list, and frees each column's parts as soon as they are copied.
+
+    `release` hands that memory back to the system, for when no more pieces will need it.
+    """
     parts = {name: [batch[name] for batch in batches] for name in batches[0].schema.names}
     batches.clear()
     if sum(ids.nbytes for ids in parts.get("attempt_id", ())) >= 2**31:
@@ -30,7 +33,8 @@ def joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     columns = {}
     for name in list(parts):
         columns[name] = pa.concat_arrays(parts.pop(name))
-        pa.default_memory_pool().release_unused()
+        if release:
+            pa.default_memory_pool().release_unused()
     return pa.record_batch(columns)
 
 

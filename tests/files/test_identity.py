@@ -40,6 +40,13 @@ def test_the_sort_is_stable_and_a_row_without_a_time_stays_with_the_one_above(sa
     assert [batch["item_id"].to_pylist() for batch in batches] == [["1", "2", "3"], ["4"]]
 
 
+@pytest.mark.parametrize("step", [1, 1000, 10**6, 10**15 + 1])
+def test_any_spread_of_times_is_sorted_stably(read, step):
+    times = [step * count for count in random.Random(4).choices(range(1, 200), k=70)]
+    rows = read(TIMED + "".join(f"a,{n},1,{time}\n" for n, time in enumerate(times)), timestamp_unit="us")
+    assert list(map(int, rows["item_id"])) == sorted(range(70), key=times.__getitem__)
+
+
 def test_a_files_own_id_cannot_mean_two_answers(save):
     path = save("attempt_id," + UNTIMED + "1,a,i,1\n1,b,i,0\n1,a,i,1\n1,a,i,0\n")
     with pytest.raises(InputError, match=r"line 5.*different answer on line 2"):

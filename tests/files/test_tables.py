@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("any_blocks")
 
 HEADER = "learner_id,item_id,correct,response_time_ms\n"
 CLEAN = HEADER + "007,Zoë,1,1200\n7,1.10,0,\n"
+UNDECODABLE = pa.array([b"\xff", b"a"]).view(pa.string())
 DICTS = [
     {"learner_id": "007", "item_id": "Zoë", "correct": True, "response_time_ms": 1200},
     {"learner_id": "7", "item_id": "1.10", "correct": False, "response_time_ms": None},
@@ -36,6 +37,7 @@ SAVED = {
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r").strip(),
     "semicolons": "sep=;\n" + CLEAN.replace(",", ";"),
+    "trailing commas": HEADER + CLEAN.removeprefix(HEADER).replace("\n", ",\n"),
     "tabs": CLEAN.replace(",", "\t"),
     "title": "Week 3, correct answers\n\n" + CLEAN + ",,,\n\n  \n",
     "spaces": CLEAN.replace(",", " , ").replace("Zoë ", '"Zoë"'),
@@ -106,6 +108,8 @@ def test_json_keeps_late_keys_and_exact_ids(read, save):
         ("", {}, "is empty"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "cannot read"),
         (SAVED["parquet"][:-9], {}, "cannot read"),
+        (parquet(pa.Table.from_pylist(DICTS).set_column(0, "learner_id", UNDECODABLE)), {}, "cannot read.*UTF8"),
+        (json_lines([DICTS[0], DICTS[1] | {"item_id": {"a": 1}}]), {}, "item_id.*(single value|holds)"),
         (b"PK\x03\x04", {}, "spreadsheet"),
         (json.dumps(DICTS), {}, "JSON array"),
         ("who,what,correct\n", {}, "--column learner_id=HEADER.*'who', 'what'"),
@@ -129,7 +133,7 @@ def test_a_header_alone_is_an_empty_import(read):
 
 
 def test_a_catalog(save):
-    path = save("Our bank\nTask;Skills;Level;a;Retired;Notes\n007;add|carry;3;1,5;no;x\n7;;;;;\n")
+    path = save("Our bank\nTask;Skills;Level;a;Retired;Notes\n007;add|carry;3,0;1,5;no;x\n7;;;;;\n")
     assert read_items(path, columns={"item_id": "Task"}).to_pydict() == {
         "item_id": ["007", "7"],
         "skill_ids": [["add", "carry"], None],

@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def open_table(path: str | os.PathLike[str], expected: Iterable[str], encoding: 
         raise InputError(f"{path} is not {encoding} text: name its encoding, such as --encoding utf-16")
     if re.match(r"\s*\[\s*[{\]]", head):
         raise InputError(f"{path} is one JSON array: write JSON Lines, one object to a line, as `jq -c '.[]'` does")
-    if re.match(r'\s*\{\s*"', head):
+    if re.match(r'\s*(?:[#/`].*\s+)?\{\s*"', head):
         return JsonLines(path, encoding, names)
     if ThreeLines.begins(lines := head.split("\n")):
         return ThreeLines(path, encoding)
@@ -55,15 +56,21 @@ def open_table(path: str | os.PathLike[str], expected: Iterable[str], encoding: 
 
 def rows_of(table: Table, wanted: Sequence[int]) -> Iterator[Piece]:
     """These columns, without the spaces around text, and without empty rows and repeats of the header."""
-    for piece in table.pieces(wanted):
+    for piece in _read_ahead(table.pieces(wanted)):
         columns = {at: _trimmed(values) for at, values in piece.columns.items()}
         keep = ~_repeats_header(table.names, columns)
         if isinstance(table, Delimited) and all(values.null_count for values in columns.values()):
             keep &= np.any([values.is_valid().to_numpy(zero_copy_only=False) for values in columns.values()], axis=0)
-        if keep.all():
-            yield piece._replace(columns=columns)
-        else:
-            yield Piece({at: values.filter(keep) for at, values in columns.items()}, piece.lines[keep], piece.malformed)
+        yield piece._replace(columns=columns).only(keep)
+
+
+def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Parses the next piece on another core while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, pieces, None)
+        while (piece := coming.result()) is not None:
+            coming = pool.submit(next, pieces, None)
+            yield piece
 
 
 def _trimmed(values: pa.Array) -> pa.Array:

@@ -4,7 +4,7 @@ import contextlib
 import gzip
 import io
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol, cast
 
@@ -16,7 +16,7 @@ from eloledger.intake.rules import NOT_UTF8, shown
 from eloledger_model.errors import InputError
 
 MAX_LINE_CHARACTERS = 1 << 24
-BLOCK_CHARACTERS = 1 << 22
+BLOCK_CHARACTERS = 1 << 21
 WRONG_ENCODING = f"{NOT_UTF8}: name the file's encoding with --encoding, such as cp1252 or utf-16"
 
 
@@ -41,6 +41,15 @@ class Piece(NamedTuple):
     lines: NDArray[np.int64]
     malformed: Sequence[BadRow] = ()
     """Lines among these that could not be read as rows."""
+    nested: Mapping[int, Sequence[int]] = {}
+    """For a column, the lines on which its text stands for a JSON array or object."""
+
+    def only(self, keep: NDArray[np.bool_]) -> "Piece":
+        if keep.all():
+            return self
+        return self._replace(
+            columns={at: cells.filter(keep) for at, cells in self.columns.items()}, lines=self.lines[keep]
+        )
 
 
 class Table(Protocol):

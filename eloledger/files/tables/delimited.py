@@ -58,7 +58,11 @@ class Delimited:
             yield self._by_row(unread_line, unread, wanted, more=False)[0]
 
     def _by_arrow(self, line: int, block: str, wanted: Sequence[int]) -> Piece | None:
-        data, separator = as_bytes(block), self.separator
+        separator = self.separator
+        one_too_many = block.count(separator, 0, block.find("\n")) == len(self.names)
+        if one_too_many and block.count(separator + "\n") == block.count("\n"):
+            block = block.replace(separator + "\n", "\n")  # Some tools end every row with the separator.
+        data = as_bytes(block)
         if '"' in block:
             cell = f'"(?:[^"\n]|"")*"| *(?:[^" {separator}\n][^{separator}\n]*)?'
             if not pc.match_substring_regex(pa.scalar(data), f"^(?:(?:{cell})[{separator}\n])*$").as_py():

@@ -1,6 +1,7 @@
 """Reads one JSON object to a line. A key counts even if only the last line has it, so the file is parsed on opening."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -71,17 +72,22 @@ class JsonLines:
         return not pa.types.is_nested(values.type) or values.type in (pa.list_(pa.string()), pa.list_(pa.int64()))
 
     def _by_row(self, first: int, block: str) -> Piece:
-        objects, malformed = [], []
+        objects, malformed, nested = [], [], defaultdict(list)
         for line, text in enumerate(block.split("\n"), first):
+            if not text.strip():
+                continue
             try:
-                if text.strip():
-                    objects.append((line, {self._position(key): _text(value) for key, value in _object(text).items()}))
+                row = {self._position(key): value for key, value in _object(text).items()}
+                objects.append((line, {at: _text(value) for at, value in row.items()}))
             except (json.JSONDecodeError, RecursionError) as error:
-                malformed.append(
-                    BadRow(line, None, text, f"is not one JSON object: {getattr(error, 'msg', 'too deep')}")
-                )
+                cause = getattr(error, "msg", "it is nested too deeply")
+                malformed.append(BadRow(line, None, text, f"is not one JSON object: {cause}"))
+                continue
+            for at in (at for at, value in row.items() if isinstance(value, list | dict)):
+                nested[at].append(line)
         names = dict(enumerate(self.names))
-        return piece_of([(line, [row.get(at, "") for at in names]) for line, row in objects], names, malformed)
+        rows = [(line, [cells.get(at, "") for at in names]) for line, cells in objects]
+        return piece_of(rows, names, malformed)._replace(nested=nested)
 
 
 def _parsed(data: bytes, types: dict[str, pa.DataType]) -> pa.Table:

@@ -23,6 +23,7 @@ class Parquet:
         with opened(self._path) as file:
             row = 1
             for batch in _parquet(file).iter_batches(columns=[self.names[at] for at in wanted]):
+                batch.validate(full=True)
                 yield Piece({at: batch[self.names[at]] for at in wanted}, np.arange(row, row + len(batch)))
                 row += len(batch)
 
