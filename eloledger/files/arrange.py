@@ -131,8 +131,9 @@ def _conflicts(rows: pa.RecordBatch, identities: Words, skipped: Skipped) -> Row
     fields = [name for name in ATTEMPT.names if name not in ("attempt_id", "skill_ids")]
     differs = identity.hashes_of(rows.take(later), fields) != identity.hashes_of(rows.take(firsts), fields)
     by_line = np.argsort(later[differs])[: MAX_SKIPPED + 1]
-    later, lines = later[differs][by_line], rows["line"].to_numpy()
-    found = zip(lines[later].tolist(), rows["attempt_id"].take(later), lines[firsts[differs][by_line]], strict=True)
+    clashes: Rows = later[differs][by_line]
+    lines = rows["line"].to_numpy()
+    found = zip(lines[clashes].tolist(), rows["attempt_id"].take(clashes), lines[firsts[differs][by_line]], strict=True)
     cause = "is this learner's id for a different answer on line {}"
     skipped.add([BadRow(line, "attempt_id", value.as_py(), cause.format(first)) for line, value, first in found])
-    return later
+    return clashes
