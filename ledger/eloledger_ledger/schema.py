@@ -64,3 +64,6 @@ ROW = pa.schema([*ATTEMPT, *STEP, *CONTEXT])
 
 FILLABLE = ("skill_ids", "time_limit_ms", "option_count")
 """Bit n of `filled` says that the nth of these came from the catalog and not from the caller."""
+
+KINDS = ("attempt", "erased", "item_adjustment", "learner_adjustment", "skill_adjustment")
+"""An attempt is rated. Every other kind sets a state: an item's from its `_after` columns, a learner's from `state`."""

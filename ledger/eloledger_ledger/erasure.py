@@ -1,0 +1,20 @@
+"""What is left of a learner's rows once they are erased: how each moved its item, and nothing about who answered."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eloledger_ledger.rows import columns_of, conform
+
+_KEPT = (
+    *("recorded_at", "rule_version", "item_id", "skill_ids", "option_count"),
+    *("item_difficulty_before", "item_difficulty_after", "item_error_before", "item_error_after"),
+)
+
+
+def anonymized(rows: pa.RecordBatch, learner_id: str) -> pa.RecordBatch:
+    theirs = pc.equal(rows["learner_id"], learner_id).fill_null(False)
+    others = pa.array(np.arange(len(rows)), mask=theirs.to_numpy(zero_copy_only=False))
+    columns = {name: values if name in _KEPT else values.take(others) for name, values in columns_of(rows).items()}
+    columns["kind"] = pc.if_else(theirs, "erased", rows["kind"])
+    return conform(pa.record_batch(columns))

@@ -1,0 +1,77 @@
+"""Batches of ledger rows. In flight they leave out the columns that would be all null."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger_ledger.schema import ROW, STEP
+from eloledger_model.state import Array
+
+BATCH_ROWS = 65_536
+"""The most rows in a commit, in a Parquet row group, and in a batch that a reader is given."""
+
+
+def repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
+    """A column of one value, or of nulls, at no cost for each row."""
+    return _repeated(value, kind, 1 << max(count - 1, 0).bit_length()).slice(0, count)
+
+
+@functools.lru_cache(maxsize=256)
+def _repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
+    return pa.nulls(count, kind) if value is None else pa.repeat(pa.scalar(value, kind), count)
+
+
+def columns_of(rows: pa.RecordBatch) -> dict[str, pa.Array]:
+    return dict(zip(rows.schema.names, rows.columns, strict=True))
+
+
+def with_columns(rows: pa.RecordBatch, columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    """The rows with these columns added or replaced."""
+    merged = columns_of(rows) | dict(columns)
+    return pa.RecordBatch.from_arrays(list(merged.values()), names=list(merged))
+
+
+def conform(rows: pa.RecordBatch, schema: pa.Schema = ROW) -> pa.RecordBatch:
+    """The rows with exactly the schema's columns."""
+    given, count = columns_of(rows), len(rows)
+    columns = [given[field.name] if field.name in given else repeated(None, field.type, count) for field in schema]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def concat(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    """One batch with every column that any of these has."""
+    if len(batches) == 1:
+        return batches[0]
+    schema = batches[0].schema
+    if any(batch.schema != schema for batch in batches):
+        schema = pa.unify_schemas([batch.schema for batch in batches])
+        batches = [conform(batch, schema) for batch in batches]
+    return pa.concat_batches(batches)
+
+
+def one_batch(table: pa.Table) -> pa.RecordBatch:
+    return concat(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)])
+
+
+def step_columns(steps: Array) -> dict[str, pa.Array]:
+    """What `rate` returned as columns of the ledger, with null for NaN."""
+    return {
+        name: pa.array(values.astype(kind, copy=False), from_pandas=name == "raw_score")
+        for (name, kind), values in zip(_STEP_TYPES.items(), steps, strict=True)
+    }
+
+
+_STEP_TYPES = {field.name: np.dtype(f"f{field.type.byte_width}") for field in STEP}
+
+
+def stamps_of(rows: pa.RecordBatch) -> Array:
+    stamps: Array = rows["recorded_at"].to_numpy()
+    return stamps
+
+
+def between(rows: pa.RecordBatch, after: int, through: int) -> pa.RecordBatch:
+    start, stop = np.searchsorted(stamps_of(rows), [after, through], side="right")
+    return rows.slice(start, max(stop - start, 0))

@@ -1,0 +1,145 @@
+"""Segments: immutable Parquet files that hold the ledger's rows in order, each named in the chain by its hash."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from eloledger_ledger.rows import BATCH_ROWS, conform, one_batch, stamps_of
+from eloledger_ledger.schema import ROW
+from eloledger_ledger.store import Store
+from eloledger_model.errors import DamagedLedgerError
+from eloledger_model.state import Array
+
+SEGMENTS = "segments"
+
+SMALL_ROWS = 32_768
+"""A segment with fewer rows may be merged with its neighbours."""
+
+_SPECIAL_ENCODINGS = {
+    "attempt_id": "DELTA_BYTE_ARRAY",
+    "recorded_at": "DELTA_BINARY_PACKED",
+    "timestamp": "DELTA_BINARY_PACKED",
+    "sequence_index_in_session": "DELTA_BINARY_PACKED",
+    "response_time_ms": "BYTE_STREAM_SPLIT",
+}
+_DICTIONARIES = [
+    *("learner_id", "item_id", "skill_ids.list.element", "session_id", "input_method", "selection", "kind", "scale"),
+    *("time_limit_ms", "option_count", "discrimination", "rule_version", "filled"),
+]
+# Ratings are as good as random, so compressing them costs time and saves next to nothing.
+_COMPRESSED = [*_SPECIAL_ENCODINGS, *_DICTIONARIES, "k_factor_used", "k_factor_item"]
+
+
+class Segment(NamedTuple):
+    file: str
+    sha256: str
+    rows: int
+    first: int
+    last: int
+    fingerprint: str | None
+    """For a small segment: a hash of its rows alone, which can still be checked after it has been merged."""
+
+    @property
+    def small(self) -> bool:
+        return self.rows < SMALL_ROWS
+
+
+def write_segment(store: Store, batches: Sequence[pa.RecordBatch], label: str) -> Segment:
+    """`label` makes the name unique."""
+    table = pa.Table.from_batches([conform(rows) for rows in batches])
+    first, last = int(stamps_of(batches[0])[0]), int(stamps_of(batches[-1])[-1])
+    file = f"{SEGMENTS}/{first:019}-{last:019}-{label}.parquet"
+    sha256 = write_file(store, file, encode(table))
+    return Segment(file, sha256, len(table), first, last, fingerprint(table) if len(table) < SMALL_ROWS else None)
+
+
+def last_stamp_in(file: str) -> int | None:
+    """What a segment's name says. None for a file that someone else left among the segments."""
+    parts = file.split("-")
+    return int(parts[1]) if len(parts) == 3 and parts[1].isdecimal() and file.endswith(".parquet") else None
+
+
+def encode(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        row_group_size=BATCH_ROWS,
+        use_dictionary=_DICTIONARIES,
+        column_encoding=_SPECIAL_ENCODINGS,
+        compression=dict.fromkeys(_COMPRESSED, "zstd"),
+        write_statistics=["recorded_at", "timestamp"],
+        write_page_checksum=True,
+        write_batch_size=BATCH_ROWS,
+        store_schema=False,
+    )
+    return sink.getvalue()
+
+
+def write_file(store: Store, file: str, data: pa.Buffer) -> str:
+    """Returns the hash for the chain."""
+    store.create(file, [memoryview(data)])
+    return hashlib.sha256(data).hexdigest()
+
+
+def read_file(store: Store, file: str) -> memoryview:
+    try:
+        return store.read(file)
+    except FileNotFoundError:
+        raise DamagedLedgerError(f"{file} is missing.") from None
+
+
+def check_file(file: str, data: memoryview, sha256: str) -> memoryview:
+    if hashlib.sha256(data).hexdigest() != sha256:
+        raise DamagedLedgerError(f"{file} is damaged: it does not match the hash in the chain.")
+    return data
+
+
+def row_groups(
+    data: memoryview, columns: Sequence[str] | None = None, dictionaries: Sequence[str] = ()
+) -> Iterator[pa.RecordBatch]:
+    """A segment's rows in order. The columns in `dictionaries` come dictionary-encoded, which is faster."""
+    file = pq.ParquetFile(pa.py_buffer(data), read_dictionary=dictionaries)
+    for group in range(file.num_row_groups):
+        yield one_batch(file.read_row_group(group, columns, use_threads=False))
+
+
+def rows_at(name: str, data: memoryview, stamps: Array) -> Iterator[pa.RecordBatch]:
+    """The rows with these stamps, which ascend. Only their row groups are read, and checked."""
+    try:
+        file = pq.ParquetFile(pa.py_buffer(data), page_checksum_verification=True)
+        column = file.schema.names.index("recorded_at")
+        for group in range(file.num_row_groups):
+            span = file.metadata.row_group(group).column(column).statistics
+            if len(wanted := stamps[np.searchsorted(stamps, span.min) : np.searchsorted(stamps, span.max, "right")]):
+                rows = one_batch(file.read_row_group(group))
+                yield conform(rows.take(np.searchsorted(stamps_of(rows), wanted)))
+    except (OSError, pa.ArrowException) as error:
+        raise DamagedLedgerError(f"{name} is damaged: {error}") from error
+
+
+def fingerprint(table: pa.Table) -> str:
+    """A SHA-256 of the rows' values, however they are encoded."""
+    digest = hashlib.sha256()
+    for name in ROW.names:
+        for part in _canonical(table[name].combine_chunks()):
+            digest.update(part)
+    return digest.hexdigest()
+
+
+def _canonical(values: pa.Array) -> Iterator[bytes]:
+    yield values.is_valid().to_numpy(zero_copy_only=False).tobytes()
+    values = values.drop_null()
+    if pa.types.is_list(values.type):
+        yield pc.list_value_length(values).to_numpy().tobytes()
+        yield from _canonical(values.flatten())
+    elif pa.types.is_string(values.type):
+        yield pc.binary_length(values).to_numpy().tobytes()
+        yield pc.binary_join(pa.ListArray.from_arrays([0, len(values)], values), "")[0].as_buffer().to_pybytes()
+    else:
+        yield values.to_numpy(zero_copy_only=False).tobytes()

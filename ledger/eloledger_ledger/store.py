@@ -1,0 +1,158 @@
+"""Where a ledger's files live. When a write returns it is durable, and no file but a log ever changes."""
+
+import errno
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from eloledger_ledger.disk import Bytes, Disk, RealDisk
+from eloledger_model.errors import InputError, LedgerInUseError, StorageError
+
+UNFINISHED = "unfinished"
+"""The folder where a file waits until it is whole. Opening a ledger empties it."""
+
+
+class Store(Protocol):
+    """Names look like `folder/file`. A store can be pickled, and `str` gives its address."""
+
+    def create(self, name: str, chunks: Iterable[Bytes]) -> None:
+        """Writes a file whole or not at all. Raises `FileExistsError` if the name is taken."""
+
+    def append(self, log: str, slot: int, chunks: Iterable[Bytes]) -> None:
+        """Adds a frame to files whose names start with `log`. Slots count from 0, and a failure ends the log."""
+
+    def read(self, name: str) -> memoryview:
+        """Raises `FileNotFoundError` if there is no such file."""
+
+    def read_log(self, name: str) -> memoryview:
+        """Like `read`, for a file that may be growing. What it returns is durable."""
+
+    def exists(self, name: str) -> bool: ...
+
+    def names(self, folder: str) -> list[str]:
+        """The full names of a folder's files, sorted."""
+
+    def delete(self, names: Iterable[str]) -> None:
+        """Files that are already gone do not matter."""
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Turns a second writer away. This is a courtesy: what keeps a ledger safe is the epoch in its chain."""
+
+
+class FolderStore:
+    """A ledger in a folder. A cache, whose files may be lost, passes `durable=False` and is spared the syncs."""
+
+    def __init__(self, root: Path, disk: Disk | None = None, *, durable: bool = True) -> None:
+        self.root = root
+        self._disk = disk or RealDisk()
+        self._durable = durable
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def create(self, name: str, chunks: Iterable[Bytes]) -> None:
+        path, draft = self.root / name, self.root / UNFINISHED / uuid.uuid4().hex
+        with self._writing():
+            self._make_folder(path.parent)
+            self._disk.make_folder(draft.parent)
+            try:
+                self._write(draft, chunks, create=True)
+                self._disk.link(draft, path)
+            finally:
+                self._disk.remove(draft)
+            self._sync(path.parent)
+
+    def append(self, log: str, slot: int, chunks: Iterable[Bytes]) -> None:
+        path = self.root / log
+        with self._writing():
+            if slot == 0:
+                self._make_folder(path.parent)
+            self._write(path, chunks, create=slot == 0)
+            if slot == 0:
+                self._sync(path.parent)
+
+    def read(self, name: str) -> memoryview:
+        return self._disk.read(self.root / name, immutable=True)
+
+    def read_log(self, name: str) -> memoryview:
+        path = self.root / name
+        data = self._disk.read(path, immutable=False)
+        try:
+            self._disk.sync(path)
+        except OSError as error:
+            if error.errno not in (errno.EROFS, errno.EINVAL):  # Read-only media have nothing to sync.
+                raise
+        return data
+
+    def exists(self, name: str) -> bool:
+        return self._disk.exists(self.root / name)
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(f"{folder}/{name}" for name in self._disk.names(self.root / folder) if not name.startswith("."))
+
+    def delete(self, names: Iterable[str]) -> None:
+        paths = [self.root / name for name in names]
+        with self._writing():
+            for path in paths:
+                self._disk.remove(path)
+            for folder in sorted({path.parent for path in paths}):
+                self._sync(folder)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        visible = {name for name in self._disk.names(self.root) if not name.startswith(".")} - {"lost+found"}
+        if visible and not visible & {"lock", "chain"}:
+            raise InputError(f"{self} holds other files, and is not a ledger. Name a new or empty folder.")
+        with ExitStack() as held:
+            try:
+                self._make_folder(self.root)
+                held.enter_context(self._disk.lock(self.root / "lock"))
+            except BlockingIOError:
+                raise LedgerInUseError(f"{self} is open in another writer. A ledger has one at a time.") from None
+            except (FileExistsError, NotADirectoryError, PermissionError) as error:
+                raise InputError(f"{self} cannot be a ledger's folder: {error.strerror}.") from None
+            except OSError as error:
+                raise StorageError(f"Cannot open {self}: {error.strerror}.") from error
+            yield
+
+    def _write(self, path: Path, chunks: Iterable[Bytes], *, create: bool) -> None:
+        with self._disk.open(path, create=create) as file:
+            for chunk in chunks:
+                file.append(chunk)
+            if self._durable:
+                file.sync()
+
+    def _make_folder(self, folder: Path) -> None:
+        self._disk.make_folder(folder)
+        self._sync(folder.parent)
+
+    def _sync(self, folder: Path) -> None:
+        if self._durable:
+            self._disk.sync(folder)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except FileExistsError:
+            raise
+        except OSError as error:
+            raise StorageError(
+                f"Cannot write to {self}: {error.strerror}. Every acknowledged attempt is safe. "
+                "Repeat the call once the disk has room and works."
+            ) from error
+
+
+def store_at(address: str | os.PathLike[str]) -> Store:
+    if "://" in os.fspath(address):
+        raise InputError(f"{address} is not a folder's path.")
+    return FolderStore(Path(address).expanduser().absolute())
+
+
+def cache_of(store: Store) -> Store:
+    """Where this machine keeps a ledger's snapshots and indexes, which can be deleted at any time."""
+    assert isinstance(store, FolderStore)
+    return FolderStore(store.root / "cache", durable=False)
