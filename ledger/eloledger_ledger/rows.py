@@ -56,10 +56,10 @@ def one_batch(table: pa.Table) -> pa.RecordBatch:
     return concat(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)])
 
 
-def step_columns(steps: Array) -> dict[str, pa.Array]:
-    """What `rate` returned as columns of the ledger, with null for NaN."""
+def step_columns(steps: Array, *, all_nullable: bool) -> dict[str, pa.Array]:
+    """What `rate` returned as columns of the ledger, with null for NaN. For attempts only a raw score can be NaN."""
     return {
-        name: pa.array(values.astype(kind, copy=False), from_pandas=name == "raw_score")
+        name: pa.array(values.astype(kind, copy=False), from_pandas=all_nullable or name == "raw_score")
         for (name, kind), values in zip(_STEP_TYPES.items(), steps, strict=True)
     }
 

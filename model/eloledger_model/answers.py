@@ -37,6 +37,9 @@ _DEFAULTS = {
     "gave_up": False,
 }
 
+RULE_INPUTS = ("learner_id", "item_id", "skill_ids", "scale", "untimed", "selection", *_DEFAULTS)
+"""Every column that can bear on a rating."""
+
 
 def column(rows: pa.RecordBatch, name: str) -> pa.Array | None:
     """The column, unless it is absent or all null."""
@@ -53,10 +56,12 @@ def first_skills(skill_ids: pa.ListArray) -> pa.Array:
     return skill_ids.values.take(pa.array(starts[:-1], mask=starts[:-1] == starts[1:]))
 
 
-def state_keys(rows: pa.RecordBatch, rating_per: str, learners: Array | None = None) -> Sides[Array]:
-    """The keys of each row's three states. `learners` saves hashing the learners' ids again."""
-    if learners is None:
-        learners = keys_of(rows["learner_id"])
+def state_keys(
+    rows: pa.RecordBatch, rating_per: str, learners: Array | None = None, items: Array | None = None
+) -> Sides[Array]:
+    """The keys of each row's three states. Giving `learners` and `items` saves hashing their ids again."""
+    learners = keys_of(rows["learner_id"]) if learners is None else learners
+    items = keys_of(rows["item_id"]) if items is None else items
     skill_ids, scales = column(rows, "skill_ids"), column(rows, "scale")
     in_skill = learners if skill_ids is None else within(learners, keys_of(first_skills(skill_ids)))
     on_scale = learners
@@ -64,7 +69,7 @@ def state_keys(rows: pa.RecordBatch, rating_per: str, learners: Array | None = N
         on_scale = in_skill
     elif rating_per == "domain" and scales is not None:
         on_scale = within(learners, keys_of(scales))
-    return Sides(on_scale, in_skill, keys_of(rows["item_id"]))
+    return Sides(on_scale, in_skill, items)
 
 
 def answers_of(rows: pa.RecordBatch, slots: Sides[Array], item_keys: Array) -> Array:

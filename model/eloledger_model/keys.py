@@ -26,13 +26,20 @@ def keys_of(ids: pa.Array) -> Array:
         return keys.take((ids.indices.fill_null(-1) if ids.null_count else ids.indices).to_numpy())
     keys = np.zeros(len(ids), KEY)
     if ids.null_count < len(ids):
-        rekey(keys, ids)
+        _rekey(keys, ids)
         if ids.null_count:
             keys[ids.is_null().to_numpy(zero_copy_only=False)] = 0
     return keys
 
 
-def rekey(keys: Array, ids: pa.StringArray) -> None:
+def attempt_keys(learners: Array, attempt_ids: pa.StringArray) -> Array:
+    """An attempt's identity: its id, hashed under its learner's key."""
+    keys = learners.copy()
+    _rekey(keys, attempt_ids)
+    return keys
+
+
+def _rekey(keys: Array, ids: pa.StringArray) -> None:
     """Replaces each key with the hash, under that key, of the id beside it."""
     _, offsets, text = ids.buffers()
     starts = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset)

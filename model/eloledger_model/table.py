@@ -51,9 +51,17 @@ class Table:
         put(states, known, self._states.take(slots[known]))
         return states
 
-    def set(self, keys: Array, states: Array) -> None:
+    def set(self, keys: Array, states: Array) -> Array:
+        """Returns the slots."""
         slots = self.place(keys)
         put(self._states, slots, states)
+        return slots
+
+    def clear(self) -> None:
+        """Forgets every key, and keeps the memory for the next ones."""
+        self.states.view(np.uint8)[:] = 0
+        self._buckets[:] = MISSING
+        self._size = 0
 
     def _grow(self, capacity: int) -> None:
         self._keys, self._states = grown(self.keys, capacity), grown(self.states, capacity)
@@ -68,10 +76,19 @@ def distinct(keys: Array) -> tuple[Array, Array]:
     return found[:size], slots
 
 
+def first_rows(slots: Array) -> Array:
+    """Where each slot first comes, among slots that count up in order of arrival."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(slots), prepend=-1))
+
+
 def put(target: Array, slots: Array, values: Array) -> None:
     """`target[slots] = values`, which numpy would do field by field."""
-    opaque = np.dtype((np.void, target.itemsize))
-    target.view(opaque)[slots] = values.view(opaque)
+    target.view(opaque(target.dtype))[slots] = values.view(opaque(target.dtype))
+
+
+def opaque(kind: np.dtype[Any]) -> np.dtype[Any]:
+    """Plain bytes of the same width."""
+    return np.dtype((np.void, kind.itemsize))
 
 
 def grown(array: Array, capacity: int) -> Array:

@@ -1,0 +1,89 @@
+"""What authors have said of their items. It fills in what an attempt leaves out, and gives a new item its start."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eloledger_actors.verdicts import same_values
+from eloledger_ledger.rows import concat, conform, with_columns
+from eloledger_ledger.schema import CATALOG, FILLABLE
+from eloledger_model.answers import column
+from eloledger_model.keys import keys_of
+from eloledger_model.priors import level_difficulty, prior_error
+from eloledger_model.settings import Settings
+from eloledger_model.state import ITEM, Array
+from eloledger_model.table import MISSING, Table
+
+_CONTEXT = {"scale": "scale", "a": "discrimination", "untimed": "untimed"}
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._index = Table(np.dtype(np.bool_))
+        self._items = pa.RecordBatch.from_pylist([], CATALOG)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def lookup(self, keys: Array, columns: list[str] = CATALOG.names) -> pa.RecordBatch:
+        """Each item's description, which is all null for one that is not registered."""
+        return self._items.select(columns).take(self._slots(keys))
+
+    def changes(self, items: pa.RecordBatch) -> pa.RecordBatch:
+        """The whole new descriptions of the items that these would change. A null leaves a field as it is."""
+        old, given = self.lookup(keys_of(items["item_id"])), conform(items, CATALOG)
+        new = pa.RecordBatch.from_arrays(list(map(pc.coalesce, given.columns, old.columns)), schema=CATALOG)
+        return new.filter(~np.logical_and.reduce(list(map(same_values, new.columns, old.columns))))
+
+    def update(self, items: pa.RecordBatch) -> None:
+        slots = self._index.place(keys_of(items["item_id"]))
+        sources = np.arange(len(self._index))
+        sources[slots] = len(self._items) + np.arange(len(items))
+        self._items = concat([self._items, items]).take(sources)
+
+    def starts(self, items: pa.RecordBatch, settings: Settings, states: Table) -> Array:
+        """The state that each of these items would start in: at its difficulty, or else its level's, if it has one."""
+        levels = pc.unique(concat([self._items, items])["level"].drop_null()).to_pylist()
+        means = self._level_means(states)
+        of_levels = pa.array([level_difficulty(settings, level, means, levels) for level in levels], pa.float64())
+        tagged = of_levels.take(pc.index_in(items["level"], pa.array(levels, pa.string())))
+        starts = np.zeros(len(items), ITEM)
+        for difficulties, given in ((tagged, False), (items["difficulty"], True)):
+            known = np.flatnonzero(difficulties.is_valid())
+            starts["difficulty"][known] = difficulties.drop_null()
+            starts["error"][known] = prior_error(settings, given)
+        return starts
+
+    def fill(self, rows: pa.RecordBatch, keys: Array) -> pa.RecordBatch:
+        """The attempts with all that the catalog adds to them."""
+        if not len(self):
+            return rows
+        slots, added = self._slots(keys), {}
+        filled = np.zeros(len(rows), np.int8)
+        for bit, name in enumerate(FILLABLE):
+            given, known = column(rows, name), column(self._items, name)
+            if known is not None and (given is None or given.null_count):
+                known = known.take(slots)
+                used = known.is_valid() if given is None else pc.and_(known.is_valid(), given.is_null())
+                filled |= used.to_numpy(zero_copy_only=False).view(np.int8) << bit
+                added[name] = known if given is None else pc.coalesce(given, known)
+        if added:
+            added["filled"] = pa.array(filled)
+        for name, row_name in _CONTEXT.items():
+            if (known := column(self._items, name)) is not None:
+                added[row_name] = known.take(slots)
+        return with_columns(rows, added)
+
+    def _slots(self, keys: Array) -> pa.Array:
+        slots = self._index.find(keys)
+        missing = slots == MISSING
+        return pa.array(slots, mask=missing if missing.any() else None)
+
+    def _level_means(self, states: Table) -> dict[str, float]:
+        """Summed in the order of registration, so that the same history always gives the same bits."""
+        now = states.get(self._index.keys)
+        rated = (now["attempts"] > 0) & self._items["level"].is_valid().to_numpy(zero_copy_only=False)
+        levels = self._items["level"].filter(rated).dictionary_encode()
+        codes = levels.indices.to_numpy()
+        means = np.bincount(codes, now["difficulty"][rated]) / np.bincount(codes)
+        return dict(zip(levels.dictionary.to_pylist(), means.tolist(), strict=True))

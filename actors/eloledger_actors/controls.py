@@ -1,0 +1,152 @@
+"""Changes to a ledger that are not attempts. Each drains the traffic first, so it has one place in the order."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger_actors.alarms import Alarms
+from eloledger_actors.gates import Gates
+from eloledger_actors.hosts import ShardLostError
+from eloledger_actors.inventory import Inventory
+from eloledger_actors.journal import Journal
+from eloledger_actors.pulse import Pulse
+from eloledger_actors.roster import to_hex
+from eloledger_actors.supervisor import Supervisor
+from eloledger_actors.turns import Turns
+from eloledger_ledger.rows import BATCH_ROWS, conform, repeated
+from eloledger_ledger.schema import ROW
+from eloledger_model.answers import state_keys
+from eloledger_model.errors import InputError
+from eloledger_model.keys import keys_of
+from eloledger_model.rating import start_items
+from eloledger_model.settings import Settings, rulebook
+from eloledger_model.state import Array
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Links a ledger's head before an erasure to its head after."""
+
+    learner_key: str
+    rows: int
+    old_head: str
+    new_head: str
+    erased_at: int
+
+
+def item_adjustments(item_ids: pa.Array, states: Array) -> pa.RecordBatch:
+    return pa.record_batch(
+        {
+            "kind": repeated("item_adjustment", pa.string(), len(states)),
+            "item_id": item_ids,
+            "item_difficulty_after": pa.array(states["difficulty"]),
+            "item_error_after": pa.array(states["error"], pa.float32()),
+        }
+    )
+
+
+@dataclass
+class Controls:
+    _supervisor: Supervisor
+    _journal: Journal
+    _inventory: Inventory
+    _turns: Turns
+    _gates: Gates
+    _pulse: Pulse
+    _alarms: Alarms
+    _drop_caches: Callable[[], None]
+
+    @asynccontextmanager
+    async def drained(self) -> AsyncIterator[None]:
+        await self._turns.resume()
+        async with self._gates.closed():
+            self._journal.writer.check()
+            yield
+
+    async def register(self, items: pa.RecordBatch) -> int:
+        """Returns how many items were new or changed."""
+        writer, inventory = self._journal.writer, self._inventory
+        async with self.drained():
+            changed = inventory.catalog.changes(items)
+            if len(changed):
+                # The starts go first: if the rest fails, repeating the call finds the items still unregistered.
+                keys, states = await self._start(changed)
+                await self._journal.write(writer.register, changed, self._journal.last_stamp)
+                inventory.register(changed)
+                inventory.update(keys, states)
+            return len(changed)
+
+    async def change_rule(self, rule: str | None, constants: dict[str, float], rating_per: str | None) -> Settings:
+        """Under the same rule, the constants that are not named stay as they are."""
+        async with self.drained():
+            current = self._journal.writer.manifest.versions[-1]
+            if rating_per not in (None, current.rating_per):
+                raise InputError(f"This ledger has a rating per {current.rating_per}, and that cannot change.")
+            kept = current.constants if rule in (None, current.rule) else {}
+            settings = replace(current, rule=rule or current.rule, constants={**kept, **constants})
+            if settings != current:
+                await self._append("settings", settings=asdict(settings))
+            return settings
+
+    async def set_untimed(self, learner_ids: pa.Array, untimed: bool) -> None:
+        roster, learners = self._turns.roster, keys_of(learner_ids.unique())
+        async with self.drained():
+            changed = learners[(roster.untimed.of(learners) != untimed) & ~roster.erased.of(learners)]
+            if len(changed):
+                await self._append("untimed", learners=to_hex(changed), untimed=untimed)
+                roster.untimed.set(changed, untimed)
+
+    async def seal(self) -> str:
+        """Returns the head, which then covers every acknowledged attempt."""
+        async with self.drained():
+            await self._journal.seal()
+            return self._journal.writer.manifest.head
+
+    async def erase(self, learner_id: str) -> Receipt:
+        """Repeating it finishes what a failure left undone, and gives the same receipt."""
+        writer, learner = self._journal.writer, keys_of(pa.array([learner_id]))
+        [key] = to_hex(learner)
+        await self._alarms.set(learner_id, None)
+        async with self.drained():
+            await self._journal.seal()
+            if key not in writer.manifest.erased:
+                await self._journal.write(writer.erase, learner_id, key)
+                self._turns.roster.erased.set(learner, True)
+                self._turns.roster.untimed.set(learner, False)
+                self._supervisor.end_all("a learner was erased")  # Their successors start from the ledger alone.
+            await self._journal.write(writer.sweep)
+            await self._journal.write(self._drop_caches)
+        [(_, new_head, body)] = [entry for entry in writer.manifest.events("erase") if entry.body["learner"] == key]
+        return Receipt(key, body["rows"], body["old_head"], new_head, body["time"])
+
+    async def adjust(self, rows: pa.RecordBatch) -> None:
+        """Commits adjustments, inside `drained`. Each `BATCH_ROWS` of them count whole or not at all."""
+        rating_per = self._journal.writer.manifest.versions[0].rating_per
+        for start in range(0, len(rows), BATCH_ROWS):
+            batch = conform(rows.slice(start, BATCH_ROWS), ROW)
+            while True:
+                await self._pulse.until(lambda: self._supervisor.settled(self._supervisor.posts))
+                try:
+                    await self._turns.adjust(batch, state_keys(batch, rating_per))
+                except ShardLostError:
+                    continue
+                break
+
+    async def _start(self, items: pa.RecordBatch) -> tuple[Array, Array]:
+        """Puts the items that nobody has answered at their starts. Returns every item's key and state."""
+        settings, bank = self._journal.writer.manifest.versions[-1], self._inventory.bank
+        keys = keys_of(items["item_id"])
+        states, starts = bank.items.get(keys), self._inventory.catalog.starts(items, settings, bank.items)
+        start_items(rulebook([settings]), 0, starts)
+        moved = np.flatnonzero((states["attempts"] == 0) & (starts != states))
+        await self.adjust(item_adjustments(items["item_id"].take(moved), starts[moved]))
+        states[moved] = starts[moved]
+        return keys, states
+
+    async def _append(self, kind: str, **details: Any) -> None:
+        after = self._journal.last_stamp
+        await self._journal.write(lambda: self._journal.writer.append(kind, after=after, **details))

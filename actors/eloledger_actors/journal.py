@@ -1,0 +1,122 @@
+"""The coordinator's side of the ledger: it stamps turns, names their logs, and seals what they commit."""
+
+import asyncio
+import bisect
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger_actors.hosts import Runtime
+from eloledger_actors.messages import Place
+from eloledger_actors.snapshots import Moment
+from eloledger_actors.topology import ShardName
+from eloledger_ledger.log import LOGS, log_name
+from eloledger_ledger.rows import concat, conform, stamps_of
+from eloledger_ledger.writer import Writer
+from eloledger_model.state import Array
+
+T = TypeVar("T")
+
+
+@dataclass
+class Log:
+    name: str
+    frames: int = 0
+    last_stamp: int = 0
+    closed: bool = False
+
+
+class Journal:
+    def __init__(self, writer: Writer, runtime: Runtime) -> None:
+        self.writer = writer
+        self.last_stamp = writer.manifest.sealed_through
+        self.unsealed_rows = 0
+        self._runtime = runtime
+        self._writing = asyncio.Lock()
+        self._in_flight: set[int] = set()
+        self._unsealed: list[tuple[int, pa.RecordBatch]] = []
+        self._logs: list[Log] = []
+        self._idle_logs: dict[ShardName, Log] = {}
+        self._serials = itertools.count()
+
+    @property
+    def moment(self) -> Moment:
+        assert not self._in_flight
+        entry = self.writer.manifest.entries[-1]
+        return Moment(self.last_stamp, entry.number, entry.hash)
+
+    def stamp(self, rows: int) -> int:
+        """The first of that many stamps, each above all before it. From here on the turn must commit."""
+        first = max(self._runtime.now_ns(), self.last_stamp + 1)
+        self.last_stamp = first + rows - 1
+        self._in_flight.add(first)
+        return first
+
+    def take_log(self, shard: ShardName, stamp: int) -> tuple[Log, Place]:
+        """A log for one commit. It is used again only if `committed` hands it back."""
+        log = self._idle_logs.pop(shard, None)
+        if log is None or log.closed:
+            log = Log(log_name(self.writer.epoch, next(self._serials)))
+            self._logs.append(log)
+        log.last_stamp = max(log.last_stamp, stamp)
+        log.frames += 1
+        return log, Place(log.name, log.frames - 1, self.writer.fence)
+
+    def committed(self, shard: ShardName, log: Log, stamp: int, rows: pa.RecordBatch) -> None:
+        self._idle_logs[shard] = log
+        self._in_flight.remove(stamp)
+        bisect.insort(self._unsealed, (stamp, rows), key=_stamp)
+        self.unsealed_rows += len(rows)
+
+    async def rows_at(self, stamps: Array) -> pa.RecordBatch:
+        """The committed rows with these stamps, which ascend."""
+        sealed = stamps[stamps < self._unsealed[0][0]] if self._unsealed else stamps
+        recent, found = stamps[len(sealed) :], []
+        while len(recent):
+            first, rows = self._unsealed[bisect.bisect_right(self._unsealed, recent[0], key=_stamp) - 1]
+            wanted, recent = np.split(recent, [np.searchsorted(recent, first + len(rows))])
+            found.append(conform(rows.take(wanted - first)))
+        rows = concat([*(await self._runtime.offload(self.writer.rows_at, sealed) if len(sealed) else ()), *found])
+        assert np.array_equal(stamps_of(rows), stamps), "the repeat index names a row that the ledger does not have"
+        return rows
+
+    async def write(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Runs one of the writer's calls, when no other is running."""
+        async with self._writing:
+            return await self._runtime.offload(work, *arguments)
+
+    async def seal(self) -> None:
+        """Seals every row that has no turn in flight before it, and deletes the logs that are then of no use."""
+        async with self._writing:
+            horizon = min(self._in_flight, default=self.last_stamp)
+            count = bisect.bisect_right(self._unsealed, horizon, key=_stamp)
+            for log in self._logs:
+                log.closed = True
+            if frames := [rows for _, rows in self._unsealed[:count]]:
+                await self._runtime.offload(self.writer.seal, frames)
+                del self._unsealed[:count]
+                self.unsealed_rows -= sum(map(len, frames))
+            spent = [log for log in self._logs if log.closed and log.last_stamp <= self.writer.manifest.sealed_through]
+            await self._runtime.offload(self._tidy, tuple(log.name for log in spent))
+            self._logs = [log for log in self._logs if log not in spent]
+
+    async def keep_under(self, unsealed_rows: int) -> None:
+        """Holds a commit back while sealing is too far behind."""
+        if self.unsealed_rows >= unsealed_rows:
+            async with self._writing:  # The seal that is under way may be enough.
+                still_behind = self.unsealed_rows >= unsealed_rows
+            if still_behind:
+                await self.seal()
+
+    def _tidy(self, spent_logs: tuple[str, ...]) -> None:
+        store = self.writer.store
+        store.delete(name for name in store.names(LOGS) if name.startswith(spent_logs))
+        self.writer.compact()
+
+
+def _stamp(frame: tuple[int, pa.RecordBatch]) -> int:
+    return frame[0]

@@ -1,0 +1,140 @@
+"""A private Ray that starts by itself, says nothing, talks only over loopback, and ends with its owner.
+
+Left to its defaults, Ray listens on the LAN and calls the cloud metadata addresses even with usage statistics off.
+Each setting below closes one such door. A Ray that the program has started itself is used as it is, and left running.
+"""
+
+import logging
+import os
+import shutil
+import site
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from eloledger_model.compiled import CACHE_ROOT
+
+_LONGEST_TEMP_PATH = 24  # Ray puts sockets under it, and their paths have a limit.
+_OBJECT_STORE_BYTES = 1 << 30
+
+
+def quiet_environment(home: Path) -> dict[str, str]:
+    """The variables for any Ray process that we start. `home` is a private folder."""
+    # Finding this file is what makes Ray skip asking the metadata addresses which cloud it is on.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "ELOLEDGER_CACHE_DIR": str(CACHE_ROOT),
+        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", site.getuserbase()),  # It would move with HOME.
+    }
+
+
+_EMBEDDED_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps Ray on loopback on Linux too.
+    "RAY_AUTH_MODE": "token",
+    "RAY_enable_worker_prestart": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_worker_niceness": "0",
+}
+
+_lock = threading.Lock()
+_users = 0
+_running = ExitStack()
+
+
+@contextmanager
+def embedded_ray() -> Iterator[None]:
+    """Ray runs while any of these is open."""
+    global _users
+    with _lock:
+        if not _users and not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+            _running.enter_context(_private_ray())
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _running.close()
+
+
+@contextmanager
+def _private_ray() -> Iterator[None]:
+    short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
+    home = Path(tempfile.mkdtemp(prefix="elo-", dir=None if short else "/tmp"))
+    started: Future[None] = Future()
+    stop = threading.Event()
+    # Linux ends Ray's processes when the thread that started them ends, so they get a thread of their own. Off the
+    # main thread Ray also leaves the program's signal handlers alone.
+    keeper = threading.Thread(target=_keep, args=(home, started, stop), name="eloledger-ray", daemon=True)
+    keeper.start()
+    try:
+        started.result()
+        yield
+    finally:
+        stop.set()
+        keeper.join()
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def _keep(home: Path, started: Future[None], stop: threading.Event) -> None:
+    try:
+        with _environment(quiet_environment(home) | _EMBEDDED_ONLY):
+            import ray
+
+            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the program imported Ray before we did.
+            ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+            ray.init(
+                address="local",
+                num_gpus=0,
+                object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().available // 8),
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _node_ip_address="127.0.0.1",
+                _temp_dir=str(home),
+            )
+    except BaseException as error:
+        started.set_exception(error)
+        return
+    started.set_result(None)
+    stop.wait()
+    ours = [child for child in psutil.Process().children(recursive=True) if _lives_in(child, home)]
+    ray.shutdown()
+    for straggler in ours:
+        with suppress(psutil.Error):
+            straggler.kill()
+    psutil.wait_procs(ours, timeout=1)
+
+
+def _lives_in(process: psutil.Process, home: Path) -> bool:
+    """Whether this, or a process above it, was started for the Ray in that folder."""
+    with suppress(psutil.Error):
+        return any(str(home) in " ".join(above.cmdline()) for above in (process, *process.parents()))
+    return False
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,85 @@
+"""Shards as Ray actors. Ray is asked for no retries and no restarts: the supervisor does both, and does them safely."""
+
+import asyncio
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from eloledger_actors.hosts import Call, Host, Mailbox, Runtime, ShardLostError
+from eloledger_actors.messages import Charter
+from eloledger_actors.on_ray import check_actors, room_for_actors
+
+_PING_EVERY_SECONDS = 0.25
+_SILENT_PINGS = 10
+"""A shard that leaves a ping unanswered for this many intervals is taken for dead."""
+
+
+class ShardActor:
+    def __init__(self, charter: Charter) -> None:
+        self._mailbox = Mailbox(charter)
+
+    def receive(self, number: int, calls: list[Call]) -> tuple[Any, Exception | None]:
+        try:
+            return self._mailbox.receive(number, calls), None
+        except Exception as error:
+            error.add_note(traceback.format_exc())
+            return None, error
+
+    @ray.method(concurrency_group="ping")
+    def ping(self) -> None:
+        """Answered on a thread of its own, so that a busy shard is not mistaken for a dead one."""
+
+
+_RemoteShard = ray.remote(num_cpus=0, concurrency_groups={"ping": 1}, enable_task_events=False)(ShardActor)
+
+
+class RayHost(Host):
+    def __init__(self, charter: Charter, placement: Any) -> None:
+        super().__init__()
+        self._actor = _RemoteShard.options(scheduling_strategy=placement).remote(charter)
+        self._watch = asyncio.create_task(self._end_when_silent())
+
+    def _send(self, number: int, calls: list[Call], reply: Callable[[Any, BaseException | None], None]) -> None:
+        def deliver(done: asyncio.Future[Any]) -> None:
+            reply(*((None, ShardLostError(done.exception())) if done.exception() else done.result()))
+
+        asyncio.wrap_future(self._actor.receive.remote(number, calls).future()).add_done_callback(deliver)
+
+    def _stop(self) -> None:
+        self._watch.cancel()
+        with suppress(Exception):
+            ray.kill(self._actor)
+
+    async def _end_when_silent(self) -> None:
+        try:
+            await self._actor.ping.remote()
+            while True:
+                pong = asyncio.wrap_future(self._actor.ping.remote().future())
+                pong.add_done_callback(lambda done: done.exception())  # It may go unread.
+                # Counted in steps, so that a pause of this process does not count against the shard.
+                for _ in range(_SILENT_PINGS):
+                    await asyncio.sleep(_PING_EVERY_SECONDS)
+                    if pong.done():
+                        break
+                else:
+                    raise TimeoutError("it has stopped answering")
+                pong.result()
+        except Exception as error:
+            self.end(ShardLostError(error))
+
+
+class RayRuntime(Runtime):
+    """Shards run on this machine, which is the one that is known to see the ledger's folder."""
+
+    def __init__(self) -> None:
+        self._room = room_for_actors()
+
+    def check_room(self, shards: int) -> None:
+        check_actors(shards, self._room)
+
+    def spawn(self, charter: Charter) -> Host:
+        return RayHost(charter, NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False))

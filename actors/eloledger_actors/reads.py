@@ -1,0 +1,112 @@
+"""Questions to an open ledger. They see only what is committed, and, the digest aside, never wait for a gate."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger_actors.gates import Gates
+from eloledger_actors.inventory import Inventory
+from eloledger_actors.loans import OWNER, Spread
+from eloledger_actors.supervisor import Supervisor
+from eloledger_actors.topology import Topology
+from eloledger_actors.turns import Turns
+from eloledger_ledger.writer import Writer
+from eloledger_model.answers import STATES
+from eloledger_model.bank import Picks
+from eloledger_model.digest import Digest, Totals, hash_ranges, latest
+from eloledger_model.keys import keys_of, within
+from eloledger_model.settings import Settings
+from eloledger_model.state import SELECTIONS, Array
+from eloledger_model.table import MISSING
+
+_SELECTIONS = pa.array([None, *SELECTIONS])
+
+
+class ShardInfo(NamedTuple):
+    kind: str
+    number: int
+    node: str | None
+    """None, like `pid`, while the shard is starting."""
+    pid: int | None
+    restarts: int
+
+
+@dataclass
+class Reads:
+    _topology: Topology
+    _supervisor: Supervisor
+    _writer: Writer
+    _inventory: Inventory
+    _turns: Turns
+    _gates: Gates
+
+    async def settings(self) -> Settings:
+        self._writer.check()
+        return self._writer.manifest.versions[-1]
+
+    async def learners(self, learner_ids: pa.Array, scopes: pa.Array) -> Array:
+        """Each learner's state in the domain or skill beside them."""
+        return (await self._peek({"learner": within(keys_of(learner_ids), keys_of(scopes))}))["learner"]
+
+    async def items(self, item_ids: pa.Array | None) -> pa.RecordBatch:
+        """Those of these items that exist, or with None every item."""
+        self._writer.check()
+        items = self._inventory.bank.items
+        slots = np.arange(len(items)) if item_ids is None else items.find(keys_of(item_ids))
+        return self._inventory.table(slots[slots != MISSING])
+
+    async def choose(
+        self, learner_ids: pa.Array, count: int, skill: str | None, scale: str | None, seed: int
+    ) -> pa.RecordBatch:
+        inventory, learners = self._inventory, keys_of(learner_ids)
+        choosing = inventory.bank.choose(await self.settings(), learners, count=count, skill=skill, scale=scale, seed=seed)
+        try:
+            wanted = next(choosing)
+            while True:
+                states = await self._peek(dict(zip(("learner", "skill"), wanted, strict=True)))
+                wanted = choosing.send((states["learner"], states["skill"]))
+        except StopIteration as finished:
+            picks: Picks = finished.value
+        described = inventory.catalog.lookup(inventory.bank.items.keys.take(picks.slot), ["time_limit_ms", "untimed"])
+        untimed = self._turns.roster.untimed.of(learners)[picks.learner]
+        untimed |= described["untimed"].to_numpy(zero_copy_only=False).astype(np.bool_)
+        limits_ms = described["time_limit_ms"]
+        return pa.record_batch(
+            {
+                "learner_id": learner_ids.take(picks.learner),
+                "item_id": inventory.ids.take(picks.slot),
+                "p_correct": picks.p_correct,
+                "selection": _SELECTIONS.take(picks.selection),
+                "in_band": picks.in_band,
+                "time_limit_ms": limits_ms.take(pa.array(np.arange(len(untimed)), mask=untimed)),
+            }
+        )
+
+    async def totals(self) -> Totals:
+        await self._turns.resume()
+        async with self._gates.closed():
+            digest = Digest((await self.settings()).rating_per)
+            for side, state in STATES._asdict().items():
+                owners = [name for name in self._supervisor.posts if name.kind == OWNER[side]]
+                statuses = await self._supervisor.ask(dict.fromkeys(owners, ("status",)))
+                for low, high in hash_ranges(sum(status.records for status in statuses)) if owners else ():
+                    parts = await self._supervisor.ask(dict.fromkeys(owners, ("between", side, low, high)))
+                    digest.add(side, state, latest(parts))
+        self._writer.check()
+        return digest.totals()
+
+    async def shards(self) -> list[ShardInfo]:
+        return [
+            ShardInfo(name.kind, name.number, *(post.whereabouts if post.ready and post.whereabouts else (None, None)), post.restarts)
+            for name, post in self._supervisor.posts.items()
+        ]
+
+    async def _peek(self, keys: dict[str, Array]) -> dict[str, Array]:
+        spread = Spread(self._topology, keys)
+        for name in [name for name in spread.shares if name not in self._supervisor.posts]:
+            del spread.shares[name]  # A learner who has no actor yet has no state either.
+        answers = await self._supervisor.ask({name: ("peek", spread.share(name, keys)) for name in spread.shares})
+        self._writer.check()
+        return spread.gather(answers)

@@ -1,0 +1,50 @@
+"""The two things that the chain says of learners: who plays untimed, and who has been erased."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger_ledger.manifest import Manifest
+from eloledger_ledger.rows import with_columns
+from eloledger_model.answers import column
+from eloledger_model.keys import KEY
+from eloledger_model.state import Array
+from eloledger_model.table import Table
+
+_FLAG = np.dtype(np.bool_)
+
+
+def to_hex(keys: Array) -> list[str]:
+    return [key.tobytes().hex() for key in keys]
+
+
+def from_hex(keys: Iterable[str]) -> Array:
+    return np.frombuffer(bytes.fromhex("".join(keys)), KEY)
+
+
+class Flags:
+    def __init__(self, raised: Iterable[str]) -> None:
+        self._table = Table(_FLAG)
+        self.set(from_hex(raised), True)
+
+    def __bool__(self) -> bool:
+        return bool(len(self._table))
+
+    def set(self, learners: Array, value: bool) -> None:
+        self._table.set(learners, np.full(len(learners), value))
+
+    def of(self, learners: Array) -> Array:
+        return self._table.get(learners) if self else np.zeros(len(learners), _FLAG)
+
+
+class Roster:
+    def __init__(self, manifest: Manifest) -> None:
+        self.untimed, self.erased = Flags(sorted(manifest.untimed)), Flags(manifest.erased)
+
+    def fill(self, rows: pa.RecordBatch, learners: Array) -> pa.RecordBatch:
+        if not (self.untimed and (untimed := self.untimed.of(learners)).any()):
+            return rows
+        if (by_item := column(rows, "untimed")) is not None:
+            untimed |= by_item.fill_null(False).to_numpy(zero_copy_only=False)
+        return with_columns(rows, {"untimed": pa.array(untimed)})

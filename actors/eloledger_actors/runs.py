@@ -1,0 +1,167 @@
+"""Records on disk in sorted, immutable runs. Hibernating learners, snapshots and the repeat index are all made of these.
+
+Runs live in the cache. They are checked when a shard starts, and whatever is wrong is rebuilt from the ledger.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from eloledger_ledger.disk import release
+from eloledger_ledger.store import Store
+from eloledger_model.compiled import formula, kernel
+from eloledger_model.digest import hash_ranges, latest
+from eloledger_model.errors import StorageError
+from eloledger_model.keys import read_only
+from eloledger_model.state import Array
+
+SNAPSHOTS = "snapshots"
+
+_MERGED_AT_ONCE = 4
+_CHECKED_BYTES = 1 << 24
+
+
+class DamagedCacheError(Exception):
+    pass
+
+
+class Saved(NamedTuple):
+    file: str
+    checksum: str
+
+
+class Cache:
+    """One shard's files. `life` keeps them apart from those of an old self that may still be running."""
+
+    def __init__(self, store: Store, shard: str, life: str) -> None:
+        self.store = store
+        self.prefix = f"{SNAPSHOTS}/{shard}."
+        self._names = (f"{self.prefix}{life}.{serial}" for serial in itertools.count())
+
+    def files(self) -> list[str]:
+        return [file for file in self.store.names(SNAPSHOTS) if file.startswith(self.prefix)]
+
+    def save(self, chunks: Iterable[memoryview]) -> tuple[Saved, memoryview]:
+        file, checksum = next(self._names), xxhash.xxh3_128()
+
+        def counted(chunk: memoryview) -> memoryview:
+            checksum.update(chunk)
+            return chunk
+
+        self.store.create(file, map(counted, chunks))
+        try:
+            return Saved(file, checksum.hexdigest()), self.store.read(file)
+        except FileNotFoundError:
+            raise StorageError(f"{file} was deleted as soon as it was written.") from None
+
+    def load(self, saved: Saved) -> memoryview:
+        data, checksum = self.store.read(saved.file), xxhash.xxh3_128()
+        for start in range(0, len(data), _CHECKED_BYTES):
+            checksum.update(data[start : start + _CHECKED_BYTES])
+            release(data)
+        if checksum.hexdigest() != saved.checksum:
+            raise DamagedCacheError(saved.file)
+        return data
+
+
+class Run(NamedTuple):
+    saved: Saved
+    data: memoryview
+    records: Array
+
+
+class Runs:
+    """Records start with a `hash` and an `owner`. Where both come again, the newer run has the truth."""
+
+    def __init__(self, cache: Cache, kind: np.dtype[Any], saved: Iterable[Saved] = ()) -> None:
+        self._cache, self._kind = cache, kind
+        self._runs = [self._run(file, cache.load(file)) for file in saved]
+
+    def __len__(self) -> int:
+        return sum(len(run.records) for run in self._runs)
+
+    @property
+    def saved(self) -> list[Saved]:
+        return [run.saved for run in self._runs]
+
+    def add(self, chunks: Iterable[Array]) -> None:
+        """Writes a run from sorted records. Runs of like size are merged, so that there are only ever a few."""
+        self._runs.append(self._write(chunks))
+        while len(newest := self._runs[-_MERGED_AT_ONCE:]) == _MERGED_AT_ONCE:
+            sizes = [len(run.records) for run in newest]
+            if sizes[0] > sum(sizes[1:]):
+                break
+            merged = (latest(self.between(low, high, newest)) for low, high in hash_ranges(sum(sizes)))
+            self._runs[-_MERGED_AT_ONCE:] = [self._write(merged)]
+
+    def matching(self, hashes: Array) -> Iterator[tuple[Array, Array]]:
+        """For each run, oldest first: the records that have one of these hashes, and which hash each has."""
+        for run in self._runs:
+            asked, found = _matches(read_only(run.records["hash"]), hashes)
+            yield asked, run.records.take(found)
+
+    def between(self, low: int, high: int, runs: list[Run] | None = None) -> list[Array]:
+        """From each run, oldest first, the records with hashes from `low` to `high`."""
+        self.release()
+        return [
+            run.records[slice(*_span(read_only(run.records["hash"]), np.uint64(low), np.uint64(high)))]
+            for run in runs or self._runs
+        ]
+
+    def release(self) -> None:
+        """Gives back the memory that reading the runs has taken."""
+        for run in self._runs:
+            release(run.data)
+
+    def _write(self, chunks: Iterable[Array]) -> Run:
+        return self._run(*self._cache.save(chunk.view(np.uint8).data for chunk in chunks))
+
+    def _run(self, saved: Saved, data: memoryview) -> Run:
+        return Run(saved, data, np.frombuffer(data, self._kind))
+
+
+@formula
+def _first_at_least(hashes: Array, wanted: np.uint64) -> int:
+    """Hashes are spread evenly, so a few guesses land on the right page. Halving then finishes, whatever the data."""
+    low, high = 0, len(hashes)
+    per_hash = len(hashes) / 2.0**64
+    guess = int(float(wanted) * per_hash)
+    for step in range(8):
+        if low == high:
+            break
+        guess = min(max(guess, low), high - 1)
+        distance = int((float(wanted) - float(hashes[guess])) * per_hash)
+        if hashes[guess] < wanted:
+            low, guess = guess + 1, guess + distance + 1 + step
+        else:
+            high, guess = guess, guess + distance - 1 - step
+    while low < high:
+        middle = (low + high) // 2
+        if hashes[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _span(hashes: Array, low: np.uint64, high: np.uint64) -> tuple[int, int]:
+    stop = _first_at_least(hashes, high)
+    while stop < len(hashes) and hashes[stop] == high:
+        stop += 1
+    return _first_at_least(hashes, low), stop
+
+
+@kernel
+def _matches(hashes: Array, wanted: Array) -> tuple[Array, Array]:
+    asked, found = [0][:0], [0][:0]
+    for row in range(len(wanted)):
+        at = _first_at_least(hashes, wanted[row])
+        while at < len(hashes) and hashes[at] == wanted[row]:
+            asked.append(row)
+            found.append(at)
+            at += 1
+    return np.array(asked, np.int64), np.array(found, np.int64)

@@ -1,0 +1,82 @@
+"""Exactly once: decides which of a turn's attempts are new, and answers the others with their first result."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eloledger_ledger.rows import concat, conform, repeated, with_columns
+from eloledger_ledger.schema import ATTEMPT, FILLABLE, STEP
+from eloledger_model.keys import attempt_keys, keys_of
+from eloledger_model.state import Array
+from eloledger_model.table import distinct, first_rows
+
+RESULT = pa.schema([*ATTEMPT, *STEP, ("recorded_at", pa.int64()), ("status", pa.string()), ("reason", pa.string())])
+
+_CONTENT = ATTEMPT.names[2:]
+_STATUSES = pa.array(["applied", "duplicate", "rejected"])
+_APPLIED, _DUPLICATE, _REJECTED = range(3)
+_REASONS = pa.array(
+    [
+        None,
+        "this learner's data has been erased",
+        *(f"conflict: this learner's attempt_id is already recorded with another {name}" for name in _CONTENT),
+    ]
+)
+_ERASED, _FIRST_CONFLICT = 1, 2
+
+
+class Verdicts:
+    def __init__(self, attempts: Array, stored: pa.RecordBatch | None, erased: Array) -> None:
+        """`stored` holds every earlier row that any of the attempts repeats. `erased` marks those to refuse."""
+        self._stored, self._erased = stored, erased
+        self._earlier = earlier = len(stored) if stored else 0
+        if stored:
+            known = attempt_keys(keys_of(stored["learner_id"]), stored["attempt_id"])
+            attempts = np.concatenate([known, attempts], dtype=attempts.dtype)
+        identities, slots = distinct(attempts)
+        self._identity = slots[earlier:]
+        self.all_new = len(identities) == len(attempts) and not erased.any()
+        firsts = np.arange(len(erased)) if self.all_new else first_rows(slots)[earlier:] - earlier
+        self.new: Array = firsts if self.all_new else firsts[~erased[firsts]]
+        """The positions of the attempts to commit."""
+
+    def results(self, given: pa.RecordBatch, committed: pa.RecordBatch | None) -> pa.RecordBatch:
+        """A row for each attempt given."""
+        if self.all_new:
+            return conform(with_columns(committed, {"status": repeated("applied", pa.string(), len(given))}), RESULT)
+        sources = concat([conform(rows) for rows in (self._stored, committed, given) if rows])
+        own_rows = np.arange(len(sources) - len(given), len(sources))
+        source_of = np.arange(self._earlier + len(given))
+        source_of[self._identity[self.new]] = self._earlier + np.arange(len(self.new))
+        source = np.where(self._erased, own_rows, source_of[self._identity])
+        statuses = np.full(len(given), _DUPLICATE)
+        statuses[self.new] = _APPLIED
+        reasons = np.where(self._erased, _ERASED, 0)
+        repeats = np.flatnonzero((statuses == _DUPLICATE) & ~self._erased)
+        reasons[repeats] = _conflicts(sources.take(own_rows[repeats]), sources.take(source[repeats]))
+        statuses[reasons != 0] = _REJECTED
+        results = sources.take(np.where(reasons != 0, own_rows, source))
+        verdicts = {"status": _STATUSES.take(statuses), "reason": _REASONS.take(reasons)}
+        return conform(with_columns(results, verdicts), RESULT)
+
+
+def _conflicts(retries: pa.RecordBatch, originals: pa.RecordBatch) -> Array:
+    """For each retry, the reason that names the first field in which it differs from its original, or 0."""
+    reasons = np.zeros(len(retries), np.int64)
+    filled = originals["filled"].fill_null(0).to_numpy()
+    for reason, name in reversed(list(enumerate(_CONTENT, _FIRST_CONFLICT))):
+        same = same_values(retries[name], originals[name])
+        if name in FILLABLE:  # What the catalog filled in may be left out again.
+            left_out = retries[name].is_null().to_numpy(zero_copy_only=False)
+            same |= left_out & (filled >> FILLABLE.index(name) & 1 == 1)
+        reasons[~same] = reason
+    return reasons
+
+
+def same_values(left: pa.Array, right: pa.Array) -> Array:
+    """Row by row. Null equals null."""
+    if pa.types.is_list(left.type):
+        same_lengths = same_values(pc.list_value_length(left), pc.list_value_length(right))
+        both: Array = same_lengths & same_values(pc.binary_join(left, "\0"), pc.binary_join(right, "\0"))
+        return both
+    return np.array(pc.coalesce(pc.equal(left, right), pc.and_(left.is_null(), right.is_null())))
