@@ -1,1 +1,64 @@
-"""Elo ratings for adaptive learning, with a ledger that replays bit for bit."""
+"""Elo ratings for adaptive learning, with a ledger that replays bit for bit.
+
+Names are loaded on first use, so that importing this package, or asking the command for help, is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from eloledger_model.errors import (
+    DamagedLedgerError,
+    EloledgerError,
+    InputError,
+    LedgerInUseError,
+    OverloadedError,
+    StorageError,
+    UnavailableError,
+)
+
+if TYPE_CHECKING:
+    from eloledger.engine import Engine, open
+    from eloledger.importing import import_file
+    from eloledger.queries import sql
+    from eloledger.records import Learner, NextItem
+    from eloledger.replaying import replay
+    from eloledger.simulating import simulate
+
+__all__ = [
+    "DamagedLedgerError",
+    "EloledgerError",
+    "Engine",
+    "InputError",
+    "Learner",
+    "LedgerInUseError",
+    "NextItem",
+    "OverloadedError",
+    "StorageError",
+    "UnavailableError",
+    "import_file",
+    "open",
+    "replay",
+    "simulate",
+    "sql",
+]
+
+_MODULES = {
+    "Engine": "engine",
+    "Learner": "records",
+    "NextItem": "records",
+    "import_file": "importing",
+    "open": "engine",
+    "replay": "replaying",
+    "simulate": "simulating",
+    "sql": "queries",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'eloledger' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"eloledger.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

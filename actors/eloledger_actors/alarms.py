@@ -54,7 +54,8 @@ class Alarms:
         for waiting in self._due:
             self._wind(waiting)
 
-    def get(self, name: str) -> int | None:
+    async def get(self, name: str) -> int | None:
+        self._writer.check()
         return self._recorded.get(name)
 
     async def set(self, name: str, at_ns: int | None) -> None:

@@ -17,7 +17,7 @@ from eloledger_actors.pulse import Pulse
 from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import Limits, ShardName, Topology
 from eloledger_actors.turns import Turns
-from eloledger_ledger.rows import BATCH_ROWS, concat
+from eloledger_ledger.rows import BATCH_ROWS, concat, one_batch
 from eloledger_model.errors import OverloadedError
 from eloledger_model.keys import keys_of
 from eloledger_model.state import Array
@@ -63,24 +63,29 @@ class Lanes:
     def idle(self) -> bool:
         return not any(lane.running for lane in (self._ordered, *self._independent.values()))
 
-    async def submit(self, rows: pa.RecordBatch, *, ordered: bool) -> pa.RecordBatch:
-        """Takes from one row to `BATCH_ROWS`."""
-        if self.queued_rows + len(rows) > self._limits.queued_rows or self.queued_calls >= self._limits.queued_calls:
+    async def submit(self, rows: pa.Table, *, ordered: bool) -> list[pa.RecordBatch]:
+        """Returns the results, in batches. A call of any size is let in if nothing else is waiting."""
+        limits = self._limits
+        if self.queued_calls >= limits.queued_calls or (self.queued_calls and self.queued_rows >= limits.queued_rows):
             raise OverloadedError(f"{self.queued_rows:,} attempts in {self.queued_calls:,} calls are already waiting.")
         self.queued_rows, self.queued_calls = self.queued_rows + len(rows), self.queued_calls + 1
         try:
             await self._turns.resume()
-            learners, items = keys_of(rows["learner_id"]), keys_of(rows["item_id"])
-            needs = self._topology.owners("learner", learners)
-            self._supervisor.start(needs)
-            if not ordered:
-                return await self._submit_independent(rows, learners, items)
-            part = _Part(rows, learners, items, needs + self._topology.owners("item", items))
-            return await self._enqueue(self._ordered, part)
+            batches = [one_batch(rows.slice(start, BATCH_ROWS)) for start in range(0, len(rows), BATCH_ROWS)]
+            if ordered:
+                return await _all([self._enqueue(self._ordered, part) for part in list(map(self._part, batches))])
+            return [await self._submit_independent(self._part(batch)) for batch in batches]
         finally:
             self.queued_rows, self.queued_calls = self.queued_rows - len(rows), self.queued_calls - 1
 
-    async def _submit_independent(self, rows: pa.RecordBatch, learners: Array, items: Array) -> pa.RecordBatch:
+    def _part(self, rows: pa.RecordBatch) -> _Part:
+        learners, items = keys_of(rows["learner_id"]), keys_of(rows["item_id"])
+        needs = self._topology.owners("learner", learners)
+        self._supervisor.start(needs)
+        return _Part(rows, learners, items, needs + self._topology.owners("item", items))
+
+    async def _submit_independent(self, whole: _Part) -> pa.RecordBatch:
+        rows, learners, items = whole.rows, whole.learners, whole.items
         positions, waiting = [], []
         for item_shard, of_lane in self._topology.route("item", items).items():
             for learner_shard, of_both in self._topology.route("learner", learners.take(of_lane)).items():
@@ -88,9 +93,8 @@ class Lanes:
                 share = rows if len(taken) == len(rows) else rows.take(taken)
                 part = _Part(share, learners.take(taken), items.take(taken), [learner_shard, item_shard])
                 waiting.append(self._enqueue(self._independent[item_shard], part))
-        if len(waiting) == 1:
-            return await waiting[0]
-        return concat(await asyncio.gather(*waiting)).take(np.argsort(np.concatenate(positions)))
+        results = await _all(waiting)
+        return results[0] if len(results) == 1 else concat(results).take(np.argsort(np.concatenate(positions)))
 
     def _enqueue(self, lane: _Lane, part: _Part) -> asyncio.Future[pa.RecordBatch]:
         lane.queue.append(part)
@@ -103,7 +107,7 @@ class Lanes:
 
     async def _run(self, lane: _Lane) -> None:
         while lane.queue:
-            parts = lane.queue
+            parts: list[_Part] = []
             try:
                 await self._journal.keep_under(4 * self._limits.segment_rows)
                 await self._pulse.until(lambda: self._next_parts(lane))
@@ -112,7 +116,8 @@ class Lanes:
             except ShardLostError:
                 continue
             except Exception as error:
-                for part in parts:
+                # In the ordered lane, nothing may go ahead of a part that failed.
+                for part in lane.queue if lane.ordered or not parts else parts:
                     if not part.results.done():
                         part.results.set_exception(error)
             lane.queue = [part for part in lane.queue if not part.results.done()]
@@ -143,3 +148,7 @@ class Lanes:
 
 def _joined(keys: list[Array]) -> Array:
     return keys[0] if len(keys) == 1 else np.concatenate(keys, dtype=keys[0].dtype)
+
+
+async def _all(results: list[asyncio.Future[pa.RecordBatch]]) -> list[pa.RecordBatch]:
+    return [await results[0]] if len(results) == 1 else await asyncio.gather(*results)

@@ -43,3 +43,7 @@ def cache_folder(package: Path) -> Path:
     """Where the kernels of a package are kept, until its source or the model's changes."""
     sources = sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     return CACHE_ROOT / hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+
+
+def first_run() -> bool:
+    return not numba.config.DISABLE_JIT and not any(cache_folder(Path(__file__).parent).glob("*/*.nbi"))

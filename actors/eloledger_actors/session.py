@@ -1,0 +1,88 @@
+"""An open ledger as ordinary code sees it: a coordinator on a thread of its own, which any thread may call."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from typing import Any, TypeAlias, TypeVar
+
+from eloledger_actors.coordinator import Coordinator, Setup, agreed_settings
+from eloledger_actors.hosts import Runtime
+from eloledger_model.errors import InputError
+
+T = TypeVar("T")
+Work: TypeAlias = Callable[[Coordinator], Coroutine[Any, Any, T]]
+
+RUNTIMES = ("ray", "local")
+
+
+class Session:
+    def __init__(self, setup: Setup, runtime: str) -> None:
+        if runtime not in RUNTIMES:
+            raise InputError(f"There is no runtime {runtime!r}. The runtimes are {', '.join(RUNTIMES)}.")
+        if setup.topology.actor_per_learner and runtime != "ray":
+            raise InputError("An actor for each learner needs the Ray runtime.")
+        self.setup = setup
+        self._calls: set[Future[Any]] = set()
+        self._closed, self._closing = False, threading.Lock()
+        with ExitStack() as held:
+            chosen = _start_ray(setup, held) if runtime == "ray" else Runtime()
+            self._loop = _start_loop(held)
+            self._coordinator = asyncio.run_coroutine_threadsafe(Coordinator.open(setup, chosen), self._loop).result()
+            self._held = held.pop_all()
+
+    def start(self, work: Work[T]) -> Future[T]:
+        """The work runs to its end whatever becomes of the caller, so the future cannot be cancelled."""
+        call: Future[T] = Future()
+        call.set_running_or_notify_cancel()
+        with self._closing:
+            if self._closed:
+                raise InputError(f"{self.setup.store} has been closed.")
+            self._calls.add(call)
+        self._loop.call_soon_threadsafe(self._loop.create_task, self._serve(work, call))
+        return call
+
+    def run(self, work: Work[T]) -> T:
+        return self.start(work).result()
+
+    def close(self) -> None:
+        """Lets the calls that have begun finish first."""
+        if self._closed:
+            return
+        with self._held:
+            self.run(lambda coordinator: coordinator.alarms.stop())  # Their handlers may still make calls.
+            with self._closing:
+                self._closed = True
+            wait(self._calls.copy())
+            asyncio.run_coroutine_threadsafe(self._coordinator.close(), self._loop).result()
+
+    async def _serve(self, work: Work[T], call: Future[T]) -> None:
+        try:
+            call.set_result(await work(self._coordinator))
+        except BaseException as error:
+            call.set_exception(error)
+        self._calls.remove(call)
+
+
+def _start_ray(setup: Setup, held: ExitStack) -> Runtime:
+    from eloledger_actors.on_ray.embedded import embedded_ray
+
+    # Ray takes seconds to start, so whatever can be refused is refused before.
+    agreed_settings(setup.store, setup.settings)
+    with setup.store.lock():
+        pass
+    held.enter_context(embedded_ray())
+    from eloledger_actors.on_ray.runtime import RayRuntime
+
+    return RayRuntime()
+
+
+def _start_loop(held: ExitStack) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="eloledger", daemon=True)
+    thread.start()
+    held.callback(loop.close)
+    held.callback(thread.join)
+    held.callback(loop.call_soon_threadsafe, loop.stop)
+    return loop

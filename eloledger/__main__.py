@@ -1,0 +1,3 @@
+from eloledger.cli import main
+
+main()

@@ -1,0 +1,59 @@
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from eloledger.cli import options
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
+
+_TABLE_ROWS = 200
+
+
+@click.command()
+@options.ledger
+@click.argument("query")
+@click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", help="JSON is a list of rows.")
+@click.option("--json", "as_json", is_flag=True, help='Print one JSON object, with the list under "rows".')
+def sql(ledger: str, query: str, form: str, as_json: bool) -> None:
+    """Query a ledger with DuckDB.
+
+    The views are attempts, learners, items, time_limits, catalog and ledger. The ledger may be in use.
+    """
+    from eloledger.queries import connection_to
+
+    with connection_to(ledger) as connection:
+        if (result := connection.sql(query)) is None:
+            return
+        if as_json:
+            _print_json(result, '{"rows": [', "]}")
+        elif form == "json":
+            _print_json(result, "[", "]")
+        elif form == "csv":
+            _print_csv(result)
+        else:
+            result.show(max_rows=_TABLE_ROWS, max_width=None if sys.stdout.isatty() else 10_000)
+
+
+def _print_json(result: "DuckDBPyRelation", opening: str, closing: str) -> None:
+    batches, separator = result.query("result", "SELECT to_json(result) FROM result").to_arrow_reader(), "\n"
+    sys.stdout.write(opening)
+    for batch in filter(len, batches):
+        sys.stdout.write(separator + ",\n".join(batch[0].to_pylist()))
+        separator = ",\n"
+    sys.stdout.write(f"\n{closing}\n")
+
+
+def _print_csv(result: "DuckDBPyRelation") -> None:
+    from duckdb import SQLExpression
+
+    from eloledger.writing import write_csv
+
+    # Lists, structs and times are written as DuckDB would show them.
+    plain = ("int", "integer", "double", "float", "decimal", "boolean")
+    columns = [
+        SQLExpression(f"#{position}" if kind.id.endswith(plain) else f"#{position}::VARCHAR").alias(name)
+        for position, (name, kind) in enumerate(zip(result.columns, result.types, strict=True), 1)
+    ]
+    write_csv(result.select(*columns).to_arrow_reader(), sys.stdout.buffer)

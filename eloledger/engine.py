@@ -1,0 +1,200 @@
+"""The Python API of an open ledger. Every call is safe from any thread, and safe to repeat."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+import pyarrow as pa
+
+from eloledger import arguments
+from eloledger.intake import attempts_from, items_from
+from eloledger.records import Answered, Learner, Location, NextItem, Summary
+from eloledger.submitting import submit_all
+from eloledger_actors.controls import Receipt
+from eloledger_actors.coordinator import Coordinator, Setup
+from eloledger_actors.reads import ShardInfo
+from eloledger_actors.session import Session
+from eloledger_actors.topology import ONE_EACH, Limits, Topology
+from eloledger_ledger.rows import one_batch
+from eloledger_ledger.store import cache_of, store_at
+from eloledger_model.errors import InputError
+from eloledger_model.priors import PROVISIONAL_LEARNER_ERROR
+from eloledger_model.settings import Settings
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def open(
+    path: Location,
+    *,
+    runtime: str = "ray",
+    rule: str | None = None,
+    constants: Mapping[str, float] | None = None,
+    rating_per: str | None = None,
+    learner_shards: int | None = None,
+    item_shards: int | None = None,
+    actor_per_learner: bool = False,
+    memory_budget_mb: float | None = None,
+) -> "Engine":
+    """Opens the ledger at `path` for writing, and creates it if it is missing.
+
+    `rule`, `constants` and `rating_per` set up a new ledger. An existing one keeps its own, and naming others is an
+    error. The rest decides only where the work is done: two shards of each kind on Ray, or one on the local runtime.
+    """
+    if actor_per_learner and learner_shards is not None:
+        raise InputError("Give either learner_shards or actor_per_learner.")
+    usual = 2 if runtime == "ray" else 1
+    counts = [usual if count is None else count for count in (learner_shards, item_shards)]
+    topology = Topology(ONE_EACH if actor_per_learner else counts[0], counts[1])
+    limits = Limits(memory_budget_bytes=arguments.budget_bytes(memory_budget_mb))
+    named = {"rule": rule, "constants": constants, "rating_per": rating_per}
+    store = store_at(path)
+    setup = Setup(store, cache_of(store), topology, limits, {name: it for name, it in named.items() if it is not None})
+    return Engine(Session(setup, runtime))
+
+
+class Engine:
+    """Use `eloledger.open`, in a `with` block."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Seals every attempt into Parquet, and stops the shards."""
+        self.session.close()
+
+    def submit(self, attempts: Any) -> pa.Table:
+        """Rates attempts in the order of their rows, and returns a result for each once they are durable.
+
+        Takes an Arrow table, a DataFrame or dicts. A result's `status` is `applied`, `duplicate`, or `rejected` with
+        a `reason`.
+        """
+        intake = attempts_from(attempts)
+        return self.session.run(lambda engine: submit_all(engine, intake, ordered=True))
+
+    def submit_independent(self, attempts: Any) -> pa.Table:
+        """Like `submit`, for attempts whose order does not matter. Item shards then commit them side by side."""
+        return self.submit_later(attempts, ordered=False).result()
+
+    def submit_later(self, attempts: Any, *, ordered: bool = True) -> Future[pa.Table]:
+        """Queues the attempts and returns at once. They are durable when the future has its result."""
+        intake = attempts_from(attempts)
+        return self.session.start(lambda engine: submit_all(engine, intake, ordered=ordered))
+
+    def answer(
+        self, attempt: Mapping[str, Any], *, skill: str | None = None, scale: str | None = None, seed: int = 0
+    ) -> Answered:
+        """Records one attempt, and chooses its learner's next item. A rejected attempt gets none."""
+        arguments.choice(1, skill, scale, seed)
+        [result] = self.submit_independent([dict(attempt)]).to_pylist()
+        if result["status"] == "rejected":
+            return Answered(result, None)
+        chosen = self.next_items(result["learner_id"], skill=skill, scale=scale, seed=seed)
+        return Answered(result, chosen[0] if chosen else None)
+
+    def next_items(
+        self, learner_id: str, count: int = 1, *, skill: str | None = None, scale: str | None = None, seed: int = 0
+    ) -> list[NextItem]:
+        """Up to `count` different items that the learner should get right about three times in four."""
+        chosen = self.next_items_for([learner_id], count, skill=skill, scale=scale, seed=seed)
+        return [NextItem(**item) for item in chosen.to_pylist()]
+
+    def next_items_for(
+        self,
+        learner_ids: Iterable[str],
+        count: int = 1,
+        *,
+        skill: str | None = None,
+        scale: str | None = None,
+        seed: int = 0,
+    ) -> pa.Table:
+        """`next_items` for many learners at once, as a table with the fields of `NextItem`."""
+        ids, choice = arguments.ids("learner_id", learner_ids), arguments.choice(count, skill, scale, seed)
+        return pa.Table.from_batches([self.session.run(lambda engine: engine.reads.choose(ids, *choice))])
+
+    def learner(self, learner_id: str, scope: str | None = None) -> Learner | None:
+        """None for a learner with no rating. With a rating per domain or per skill, `scope` says which."""
+        ids, scopes = arguments.ids("learner_id", [learner_id]), pa.array([scope], pa.string())
+        [state] = self.session.run(lambda engine: engine.reads.learners(ids, scopes))
+        rating, error, attempts = (state[name].item() for name in ("rating", "error", "attempts"))
+        return Learner(ids[0].as_py(), rating, error, error > PROVISIONAL_LEARNER_ERROR, attempts) if error else None
+
+    def items(self, item_ids: Iterable[str] | None = None) -> pa.Table:
+        """The descriptions and live difficulties of these items, or of all."""
+        ids = None if item_ids is None else arguments.ids("item_id", item_ids)
+        return pa.Table.from_batches([self.session.run(lambda engine: engine.reads.items(ids))])
+
+    def register_items(self, items: Any) -> int:
+        """Adds items to the catalog, or updates the fields that are given. Returns how many were new or changed."""
+        rows = one_batch(items_from(items))
+        return self.session.run(lambda engine: engine.controls.register(rows))
+
+    def retire_items(self, item_ids: Iterable[str]) -> int:
+        """These are never chosen again. Late answers to them are still rated."""
+        ids = arguments.ids("item_id", item_ids).unique()
+        if unknown := set(ids.to_pylist()) - set(self.items(ids)["item_id"].to_pylist()):
+            raise InputError(f"There is no item {min(unknown)!r}.")
+        return self.register_items(pa.table({"item_id": ids, "retired": pa.repeat(True, len(ids))}))
+
+    def set_untimed(self, learner_ids: Iterable[str], untimed: bool = True) -> None:
+        """Only accuracy counts for these learners, whatever times their attempts carry."""
+        ids = arguments.ids("learner_id", learner_ids)
+        self.session.run(lambda engine: engine.controls.set_untimed(ids, bool(untimed)))
+
+    def settings(self) -> Settings:
+        return self.session.run(lambda engine: engine.reads.settings())
+
+    def change_rule(
+        self, rule: str | None = None, constants: Mapping[str, float] | None = None, rating_per: str | None = None
+    ) -> Settings:
+        """Rates from now on under another rule or other constants. `rating_per`, if given, must be the ledger's own."""
+        return self.session.run(lambda engine: engine.controls.change_rule(rule, dict(constants or {}), rating_per))
+
+    def erase(self, learner_id: str) -> Receipt:
+        """Removes a learner from every file, changes nobody else's rating, and refuses their attempts from now on."""
+        [text] = arguments.ids("learner_id", [learner_id]).to_pylist()
+        return self.session.run(lambda engine: engine.controls.erase(text))
+
+    def set_alarm(self, name: str, at: datetime | None) -> None:
+        """Replaces the name's alarm, or with None deletes it. A time without a zone is local."""
+        name = arguments.alarm_name(name)
+        at_ns = None if at is None else (at.astimezone(UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
+        self.session.run(lambda engine: engine.alarms.set(name, at_ns))
+
+    def get_alarm(self, name: str) -> datetime | None:
+        at_ns = self.session.run(lambda engine: engine.alarms.get(name))
+        return None if at_ns is None else _EPOCH + timedelta(microseconds=at_ns // 1000)
+
+    def on_alarm(self, handler: Callable[[str], object], name: str | None = None) -> None:
+        """Has `handler` called with an alarm's name, on a thread of its own: for one name, or for all the others."""
+
+        async def ring(alarm: str) -> None:
+            await asyncio.to_thread(handler, alarm)
+
+        async def attach(engine: Coordinator) -> None:
+            engine.alarms.handle(None if name is None else arguments.alarm_name(name), ring)
+
+        self.session.run(attach)
+
+    def digest(self) -> str:
+        """A hash of every learner's and item's state. The same rows give the same digest on any topology."""
+        return self.session.run(lambda engine: engine.reads.totals()).digest
+
+    def head(self) -> str:
+        """Seals, and returns a hash of the ledger's whole history. Keep it elsewhere, to check the ledger against."""
+        return self.session.run(lambda engine: engine.controls.seal())
+
+    def summary(self) -> Summary:
+        return Summary(**asdict(self.session.run(lambda engine: engine.reads.totals())), head=self.head())
+
+    def shards(self) -> list[ShardInfo]:
+        return self.session.run(lambda engine: engine.reads.shards())

@@ -1,0 +1,72 @@
+"""Synthetic learners play against the real engine: each answers the item that it picks for them, round after round."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eloledger_actors.session import Session
+from eloledger_ledger.rows import BATCH_ROWS, one_batch, repeated, with_columns
+from eloledger_model.errors import InputError
+from eloledger_model.keys import keys_of
+from eloledger_model.state import Array
+from eloledger_model.table import Table
+from eloledger_simulation.population import Population
+
+
+@dataclass(frozen=True)
+class Simulated:
+    simulated_attempts: int
+    seconds: float
+    attempts_per_second: float
+    success_rate: float | None
+    ability_correlation: float | None
+    """Between the true abilities and the ratings of the learners who played."""
+    ability_error: float | None
+    """The root mean square of their differences in Elo points, once the mean difference is taken out."""
+
+
+def play(session: Session, population: Population, attempts: int, seed: int, progress: Callable[[int], None]) -> Simulated:
+    """The same population and seed give the same ledger on any topology. A second run carries on from the first."""
+    catalog = one_batch(population.catalog)
+    # A scale of their own keeps the learners away from whatever other items the ledger has.
+    scale = f"simulation-{seed}-{len(catalog)}"
+    catalog = with_columns(catalog, {"scale": repeated(scale, pa.string(), len(catalog))})
+    session.run(lambda engine: engine.controls.register(catalog))
+    earlier = session.run(lambda engine: engine.reads.totals()).attempts
+    item_numbers = Table(np.dtype(np.bool_))
+    item_numbers.place(keys_of(population.item_ids))
+    cohort = len(population.learner_ids)
+    ratings, correct, started = np.full(cohort, np.nan), 0, time.perf_counter()
+
+    def play_round(first: int, learners: Array) -> pa.RecordBatch:
+        learner_ids = population.learner_ids.take(learners)
+        picks = session.run(lambda engine: engine.reads.choose(learner_ids, 1, None, scale, seed))
+        answers = population.answer(learners, item_numbers.find(keys_of(picks["item_id"])))
+        attempt_ids = pa.array(np.arange(first, first + len(learners))).cast(pa.string())
+        chosen = {name: picks[name] for name in ("learner_id", "item_id", "selection")}
+        rows = pa.table({"attempt_id": attempt_ids, **chosen, **answers})
+        return session.run(lambda engine: engine.lanes.submit(rows, ordered=True))[0]
+
+    for done in range(0, attempts, size := min(cohort, BATCH_ROWS)):
+        learners = np.arange(done, min(done + size, attempts)) % cohort
+        results = play_round(earlier + done, learners)
+        if results["reason"].null_count < len(results):
+            raise InputError(f"The ledger refused a simulated attempt: {results['reason'].drop_null()[0]}.")
+        ratings[learners] = results["learner_rating_after"].to_numpy()
+        correct += pc.sum(results["correct"]).as_py()
+        progress(len(learners))
+    seconds = time.perf_counter() - started
+    recovery = _recovery(ratings, population.abilities)
+    return Simulated(attempts, seconds, attempts / seconds, correct / attempts if attempts else None, *recovery)
+
+
+def _recovery(ratings: Array, abilities: Array) -> tuple[float | None, float | None]:
+    played = ~np.isnan(ratings)
+    ratings, abilities = ratings[played], abilities[played]
+    if len(np.unique(ratings)) < 2:
+        return None, None
+    return float(np.corrcoef(ratings, abilities)[0, 1]), float(np.std(ratings - abilities))
