@@ -49,6 +49,6 @@ def budget_bytes(megabytes: float | None) -> int | None:
 def alarm_name(name: str) -> str:
     if not (isinstance(name, str) and 0 < len(name) <= MOST_ALARM_NAME_CHARACTERS) or name.startswith("eloledger/"):
         raise InputError(
-            f"An alarm's name is text of 1 to {MOST_ALARM_NAME_CHARACTERS} characters that does not start with eloledger/."
+            f"An alarm's name has 1 to {MOST_ALARM_NAME_CHARACTERS} characters, and does not start with eloledger/."
         )
     return name

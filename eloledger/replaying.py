@@ -36,6 +36,6 @@ def replay(path: Location, *, out: Location | None = None, progress: Progress = 
         head=cut.manifest.head,
         ok=difference is None,
         difference=difference,
-        trusted=int(rebuild.trusted),
+        trusted=rebuild.trusted,
         unsealed=sum(map(len, cut.unsealed)),
     )

@@ -7,9 +7,6 @@ simulator can drive it unchanged. Every answer comes after a check that no later
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
 from eloledger_actors.alarms import Alarms, read_alarms
 from eloledger_actors.controls import Controls
 from eloledger_actors.gates import Gates
@@ -28,7 +25,7 @@ from eloledger_ledger.cut import Cut
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.store import UNFINISHED, Store
 from eloledger_ledger.writer import Writer
-from eloledger_model.errors import EloledgerError, InputError, StorageError
+from eloledger_model.errors import EloledgerError, InputError
 from eloledger_model.keys import KEY, keys_of
 from eloledger_model.settings import Settings
 from eloledger_model.state import ITEM
@@ -177,5 +174,7 @@ def agreed_settings(store: Store, named: dict[str, Any]) -> Settings:
             raise InputError(f"The ledger at {store} has {name} {getattr(current, name)}, not {getattr(asked, name)}.")
     for name in named.get("constants", {}):
         if asked.constants[name] != current.constants[name]:
-            raise InputError(f"The ledger at {store} has {name} {current.constants[name]}, not {asked.constants[name]}.")
+            raise InputError(
+                f"The ledger at {store} has {name} {current.constants[name]}, not {asked.constants[name]}."
+            )
     return current

@@ -18,15 +18,16 @@ OWNER = {"learner": "learner", "skill": "learner", "item": "item"}
 
 
 class Spread:
-    """Keys as they are spread over their owners."""
+    """Keys as they are spread over their owners. A learner who has no actor yet has no state either."""
 
-    def __init__(self, topology: Topology, keys: dict[str, Array]) -> None:
+    def __init__(self, topology: Topology, supervisor: Supervisor, keys: dict[str, Array]) -> None:
         self._keys = keys
         self.shares: dict[ShardName, dict[str, Array]] = {}
         """For each owner and side, the positions of its keys."""
         for side, side_keys in keys.items():
             for name, positions in topology.route(OWNER[side], side_keys).items():
-                self.shares.setdefault(name, {})[side] = positions
+                if name in supervisor.posts:
+                    self.shares.setdefault(name, {})[side] = positions
 
     def share(self, name: ShardName, values: dict[str, Array]) -> dict[str, Array]:
         """The owner's part of the keys, or of states that stand beside them."""
@@ -55,7 +56,7 @@ class Loans:
     def __init__(self, supervisor: Supervisor, topology: Topology, turn: int, keys: Sides[Array]) -> None:
         self._supervisor, self._topology, self._turn = supervisor, topology, turn
         self._keys = keys._asdict()
-        self._spread = Spread(topology, self._keys)
+        self._spread = Spread(topology, supervisor, self._keys)
         self._lenders: dict[ShardName, Host] = {}
         self._shown: dict[ShardName, Array] = {}
 
@@ -66,14 +67,18 @@ class Loans:
         answers = []
         for name, host in self._lenders.items():
             self._supervisor.posts[name].loans += 1
-            shown: list[Any] = [attempts.take(self._shown[name])] if attempts is not None and name in self._shown else []
+            shown: list[Any] = (
+                [attempts.take(self._shown[name])] if attempts is not None and name in self._shown else []
+            )
             answers.append(host.ask("lend", self._turn, self._spread.share(name, self._keys), *shown))
         loans: list[Loan] = [await answer for answer in answers]
         suspects = np.concatenate([np.zeros(0, np.int64), *(loan.suspects for loan in loans)])
         states = Sides(**self._spread.gather([loan.states for loan in loans]))
         return Borrowed(states, np.unique(suspects) if len(suspects) else suspects)
 
-    def settle(self, states: Sides[Array], stamps: Array | None, newcomers: tuple[pa.RecordBatch, Array] | None) -> None:
+    def settle(
+        self, states: Sides[Array], stamps: Array | None, newcomers: tuple[pa.RecordBatch, Array] | None
+    ) -> None:
         """Gives the states back as a commit left them. `stamps` has one for each attempt shown."""
         arrivals = self._topology.route("item", self._keys["item"].take(newcomers[1])) if newcomers else {}
         self._end(

@@ -9,7 +9,7 @@ import pyarrow as pa
 from eloledger_actors.gates import Gates
 from eloledger_actors.inventory import Inventory
 from eloledger_actors.loans import OWNER, Spread
-from eloledger_actors.supervisor import Supervisor
+from eloledger_actors.supervisor import Post, Supervisor
 from eloledger_actors.topology import Topology
 from eloledger_actors.turns import Turns
 from eloledger_ledger.writer import Writer
@@ -61,7 +61,9 @@ class Reads:
         self, learner_ids: pa.Array, count: int, skill: str | None, scale: str | None, seed: int
     ) -> pa.RecordBatch:
         inventory, learners = self._inventory, keys_of(learner_ids)
-        choosing = inventory.bank.choose(await self.settings(), learners, count=count, skill=skill, scale=scale, seed=seed)
+        choosing = inventory.bank.choose(
+            await self.settings(), learners, count=count, skill=skill, scale=scale, seed=seed
+        )
         try:
             wanted = next(choosing)
             while True:
@@ -98,15 +100,14 @@ class Reads:
         return digest.totals()
 
     async def shards(self) -> list[ShardInfo]:
-        return [
-            ShardInfo(name.kind, name.number, *(post.whereabouts if post.ready and post.whereabouts else (None, None)), post.restarts)
-            for name, post in self._supervisor.posts.items()
-        ]
+        def info(post: Post) -> ShardInfo:
+            node, pid = post.whereabouts if post.ready and post.whereabouts else (None, None)
+            return ShardInfo(post.name.kind, post.name.number, node, pid, post.restarts)
+
+        return list(map(info, self._supervisor.posts.values()))
 
     async def _peek(self, keys: dict[str, Array]) -> dict[str, Array]:
-        spread = Spread(self._topology, keys)
-        for name in [name for name in spread.shares if name not in self._supervisor.posts]:
-            del spread.shares[name]  # A learner who has no actor yet has no state either.
+        spread = Spread(self._topology, self._supervisor, keys)
         answers = await self._supervisor.ask({name: ("peek", spread.share(name, keys)) for name in spread.shares})
         self._writer.check()
         return spread.gather(answers)

@@ -1,4 +1,4 @@
-"""Records on disk in sorted, immutable runs. Hibernating learners, snapshots and the repeat index are all made of these.
+"""Records on disk in sorted, immutable runs. Hibernation, snapshots and the repeat index are all made of these.
 
 Runs live in the cache. They are checked when a shard starts, and whatever is wrong is rebuilt from the ledger.
 """

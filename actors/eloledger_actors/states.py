@@ -45,7 +45,7 @@ class States:
 
     def save(self) -> None:
         """Writes out the states that have changed."""
-        if count := np.count_nonzero(self._unsaved):
+        if count := int(np.count_nonzero(self._unsaved)):
             self.runs.add(latest([self._unsaved_between(low, high)]) for low, high in hash_ranges(count))
             self._unsaved[: self.resident] = False
 

@@ -56,9 +56,15 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 
 rule_options = together(
     click.option("--rule", metavar="NAME", help="steady (the default), classic or math-garden."),
-    click.option("--set", "constants", metavar="NAME=NUMBER", multiple=True, callback=_numbers, help="A rule's constant."),
-    click.option("--rating-per", type=click.Choice(["learner", "domain", "skill"]), help="What a learner has a rating for."),
-    click.option("--settings", type=FILE, callback=_settings_file, help="These three as JSON, as `evaluate --tune` writes."),
+    click.option(
+        "--set", "constants", metavar="NAME=NUMBER", multiple=True, callback=_numbers, help="A rule's constant."
+    ),
+    click.option(
+        "--rating-per", type=click.Choice(["learner", "domain", "skill"]), help="What a learner has a rating for."
+    ),
+    click.option(
+        "--settings", type=FILE, callback=_settings_file, help="These three as JSON, as `evaluate --tune` writes."
+    ),
 )
 
 runtime_options = together(
@@ -70,7 +76,9 @@ runtime_options = together(
 )
 
 table_options = together(
-    click.option("--column", "columns", metavar="FIELD=HEADER", multiple=True, callback=pairs, help="Where a field is."),
+    click.option(
+        "--column", "columns", metavar="FIELD=HEADER", multiple=True, callback=pairs, help="Where a field is."
+    ),
     click.option("--encoding", default="utf-8", metavar="NAME", help="The file's text encoding."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 could be either."),
 )

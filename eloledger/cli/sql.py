@@ -14,7 +14,9 @@ _TABLE_ROWS = 200
 @click.command()
 @options.ledger
 @click.argument("query")
-@click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", help="JSON is a list of rows.")
+@click.option(
+    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", help="JSON is a list of rows."
+)
 @click.option("--json", "as_json", is_flag=True, help='Print one JSON object, with the list under "rows".')
 def sql(ledger: str, query: str, form: str, as_json: bool) -> None:
     """Query a ledger with DuckDB.
@@ -37,7 +39,9 @@ def sql(ledger: str, query: str, form: str, as_json: bool) -> None:
 
 
 def _print_json(result: "DuckDBPyRelation", opening: str, closing: str) -> None:
-    batches, separator = result.query("result", "SELECT to_json(result) FROM result").to_arrow_reader(), "\n"
+    objects = result.query("eloledger_result", "SELECT to_json(eloledger_result) FROM eloledger_result")
+    assert objects is not None
+    batches, separator = objects.to_arrow_reader(), "\n"
     sys.stdout.write(opening)
     for batch in filter(len, batches):
         sys.stdout.write(separator + ",\n".join(batch[0].to_pylist()))

@@ -22,8 +22,9 @@ _Lanes: TypeAlias = tuple[Word, Word, Word, Word]
 def keys_of(ids: pa.Array) -> Array:
     """The key of each id in an array of text, plain or dictionary-encoded. A null id has the key zero."""
     if pa.types.is_dictionary(ids.type):
-        keys = np.append(keys_of(ids.dictionary), np.zeros(1, KEY))
-        return keys.take((ids.indices.fill_null(-1) if ids.null_count else ids.indices).to_numpy())
+        known = np.concatenate([keys_of(ids.dictionary), np.zeros(1, KEY)], dtype=KEY)
+        positions: Array = (ids.indices.fill_null(-1) if ids.null_count else ids.indices).to_numpy()
+        return known.take(positions)
     keys = np.zeros(len(ids), KEY)
     if ids.null_count < len(ids):
         _rekey(keys, ids)

@@ -46,7 +46,7 @@ class Rebuild:
                 slots = answers[f"{side}_slot"] - getattr(known, side)
                 new = np.flatnonzero(slots >= 0)
                 names.append(self._names_in(side, rows.take(new[first_rows(slots[new])])))
-        self.trusted += np.count_nonzero(kinds)
+        self.trusted += int(np.count_nonzero(kinds))
         return advance(self.ratings.rulebook, rows, kinds, answers, Sides(*(table.states for table in tables)))
 
     def totals(self) -> Totals:

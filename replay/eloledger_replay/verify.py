@@ -1,4 +1,4 @@
-"""Replays a ledger: checks each file against the chain, recomputes each stored number, and names the first difference."""
+"""Checks each file against the chain, recomputes each stored number, and names the first difference."""
 
 import math
 from collections.abc import Callable, Iterator

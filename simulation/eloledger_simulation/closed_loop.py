@@ -29,7 +29,9 @@ class Simulated:
     """The root mean square of their differences in Elo points, once the mean difference is taken out."""
 
 
-def play(session: Session, population: Population, attempts: int, seed: int, progress: Callable[[int], None]) -> Simulated:
+def play(
+    session: Session, population: Population, attempts: int, seed: int, progress: Callable[[int], None]
+) -> Simulated:
     """The same population and seed give the same ledger on any topology. A second run carries on from the first."""
     catalog = one_batch(population.catalog)
     # A scale of their own keeps the learners away from whatever other items the ledger has.

@@ -6,6 +6,7 @@ Each setting below closes one such door. A Ray that the program has started itse
 
 import logging
 import os
+import secrets
 import shutil
 import site
 import sys
@@ -47,6 +48,8 @@ _EMBEDDED_ONLY = {
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_worker_niceness": "0",
 }
+
+_TOKEN = secrets.token_hex(32)
 
 _lock = threading.Lock()
 _users = 0
@@ -91,9 +94,10 @@ def _private_ray() -> Iterator[None]:
 
 def _keep(home: Path, started: Future[None], stop: threading.Event) -> None:
     try:
-        with _environment(quiet_environment(home) | _EMBEDDED_ONLY):
+        with _environment(quiet_environment(home) | _EMBEDDED_ONLY | {"RAY_AUTH_TOKEN": _TOKEN}):
             import ray
 
+            ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # It may hold the program's own token.
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the program imported Ray before we did.
             ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
             ray.init(

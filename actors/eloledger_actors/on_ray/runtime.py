@@ -34,7 +34,8 @@ class ShardActor:
         """Answered on a thread of its own, so that a busy shard is not mistaken for a dead one."""
 
 
-_RemoteShard = ray.remote(num_cpus=0, concurrency_groups={"ping": 1}, enable_task_events=False)(ShardActor)
+_OPTIONS: dict[str, Any] = {"num_cpus": 0, "concurrency_groups": {"ping": 1}, "enable_task_events": False}
+_RemoteShard: Any = ray.remote(**_OPTIONS)(ShardActor)
 
 
 class RayHost(Host):
