@@ -50,10 +50,12 @@ def read_entry(store: Store, number: int) -> Entry:
     try:
         data = bytes(store.read(entry_name(number)))
     except FileNotFoundError:
-        raise DamagedLedgerError(f"{entry_name(number)} is missing.") from None
+        raise DamagedLedgerError(f"{entry_name(number)} is missing.", entry_name(number)) from None
     line = data.partition(b"\n")[0]
     if data != _with_hash(line):
-        raise DamagedLedgerError(f"{entry_name(number)} is damaged: it does not match its own hash.")
+        raise DamagedLedgerError(
+            f"{entry_name(number)} is damaged: it does not match its own hash.", entry_name(number)
+        )
     return Entry(number, hashlib.sha256(line).hexdigest(), json.loads(line))
 
 
@@ -63,7 +65,8 @@ def read_chain(store: Store) -> Iterator[Entry]:
     for number in range(max((int(number) for number in numbers if number.isdecimal()), default=-1) + 1):
         entry = read_entry(store, number)
         if entry.body["previous"] != previous:
-            raise DamagedLedgerError(f"{entry_name(number)} does not follow from the entry before it.")
+            file = entry_name(max(number - 1, 0))
+            raise DamagedLedgerError(f"{file} is not the entry that the chain goes on from.", file, well_formed=True)
         previous = entry.hash
         yield entry
 

@@ -85,7 +85,9 @@ class Cut:
     def _check_end(self, segment_files: list[str]) -> None:
         for file in segment_files:
             if (last_stamp_in(file) or 0) > self.last:
-                raise DamagedLedgerError(f"{file} holds rows that the chain does not know: the chain has lost its end.")
+                raise DamagedLedgerError(
+                    f"{file} holds rows that the chain does not know: the chain has lost its end.", file
+                )
 
 
 def _frames(store: Store) -> Iterator[tuple[int, int, pa.RecordBatch]]:

@@ -51,7 +51,9 @@ def read_frames(name: str, data: memoryview) -> Iterator[pa.RecordBatch]:
     rest, candidate = bytes(data[offset:]), 0
     while (candidate := rest.find(_MAGIC, candidate + 1)) > 0:
         if _body_at(data, offset + candidate) is not None:
-            raise DamagedLedgerError(f"{name} is damaged: the frame at byte {offset} does not match its checksum.")
+            raise DamagedLedgerError(
+                f"{name} is damaged: the frame at byte {offset} does not match its checksum.", name
+            )
 
 
 def _body_at(data: memoryview, offset: int) -> memoryview | None:

@@ -91,12 +91,12 @@ def read_file(store: Store, file: str) -> memoryview:
     try:
         return store.read(file)
     except FileNotFoundError:
-        raise DamagedLedgerError(f"{file} is missing.") from None
+        raise DamagedLedgerError(f"{file} is missing.", file) from None
 
 
 def check_file(file: str, data: memoryview, sha256: str) -> memoryview:
     if hashlib.sha256(data).hexdigest() != sha256:
-        raise DamagedLedgerError(f"{file} is damaged: it does not match the hash in the chain.")
+        raise DamagedLedgerError(f"{file} is damaged: it does not match the hash in the chain.", file)
     return data
 
 
@@ -120,7 +120,7 @@ def rows_at(name: str, data: memoryview, stamps: Array) -> Iterator[pa.RecordBat
                 rows = one_batch(file.read_row_group(group))
                 yield conform(rows.take(np.searchsorted(stamps_of(rows), wanted)))
     except (OSError, pa.ArrowException) as error:
-        raise DamagedLedgerError(f"{name} is damaged: {error}") from error
+        raise DamagedLedgerError(f"{name} is damaged: {error}", name) from error
 
 
 def fingerprint(table: pa.Table) -> str:

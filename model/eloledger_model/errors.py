@@ -18,6 +18,12 @@ class InputError(EloledgerError, ValueError):
 class DamagedLedgerError(EloledgerError):
     """A ledger's file is missing or is not what was written."""
 
+    def __init__(self, message: str, file: str | None = None, *, well_formed: bool = False) -> None:
+        super().__init__(message)
+        self.file = file
+        self.well_formed = well_formed
+        """The file is sound in itself, so no accident made it."""
+
 
 class LedgerInUseError(EloledgerError):
     """Another writer has the ledger open, or has taken it over."""
