@@ -15,14 +15,17 @@ from eloledger_model.answers import first_skills
 from eloledger_model.errors import InputError
 from eloledger_model.keys import KEY, keys_of, read_only, within
 from eloledger_model.ratings import Ratings
-from eloledger_model.selection import PICK, pick_all, streams_of
+from eloledger_model.selection import PICK, Menu, pick_all, streams_of
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.shelves import SHELF, Shelves
-from eloledger_model.state import ITEM, Array, record
+from eloledger_model.state import ITEM, SKILL, Array, record
 from eloledger_model.table import MISSING, Table, grown, put
 
 MOST_SCOPES = 16
 """How many of a learner's ratings one choice reads. Past that, the seed decides which."""
+
+FEW_SHELVES, SPARE_SHELVES = 8, 5
+"""`steady` reads a learner's state in every skill if there are few, and otherwise in this many more than it picks."""
 
 _DESCRIPTION = record(scale=KEY, skill=KEY, option_count="i8", skills_start="i8", skills_end="i8", retired="i8")
 _MOST_VIEWS = 4096
@@ -47,6 +50,7 @@ class _View(NamedTuple):
     scale: str | None
     rating_per: str
     start_difficulty: float
+    by_skill: bool = False  # Whether skills and option counts have shelves of their own, as `steady` needs.
 
 
 class Bank:
@@ -55,6 +59,7 @@ class Bank:
         self._descriptions = np.zeros(0, _DESCRIPTION)
         self._skills, self._skill_count = np.zeros(0, np.uint64), 0
         self._views: dict[_View, Shelves] = {}
+        self._books: tuple[Settings | None, tuple[Array, Array]] = None, (rulebook([]), rulebook([]))
         self._changes, self._change_count = np.zeros(1, np.int64), 0  # A ring of the slots last updated.
 
     def describe(
@@ -100,20 +105,60 @@ class Bank:
         if count < 0:
             raise InputError(f"count is {count}, but must not be negative.")
         view = _View(skill, scale, settings.rating_per, settings.constants["start_difficulty"])
-        shelves = self._shelves(view)
-        picks = np.zeros((len(learner_keys), min(count, len(shelves.slots))), PICK)
+        fine = self._shelves(view._replace(by_skill=settings.rule == "steady"))
+        picks = np.zeros((len(learner_keys), min(count, len(fine.slots))), PICK)
         if picks.size:
-            streams = streams_of(read_only(learner_keys), seed % 2**63)
-            width = min(len(shelves), max(MOST_SCOPES, count))
-            first = (streams % np.uint64(len(shelves))).astype(np.int64)
-            open_to = (first[:, None] + np.arange(width)) % len(shelves)
-            keys = within(learner_keys.repeat(width), shelves.labels["scope"].take(open_to.ravel()))
-            learners, _ = yield keys, keys[:0]
-            self._catch_up(view, shelves)
-            states = learners.copy().reshape(open_to.shape)
-            stock = *shelves.ladder, shelves.bounds, shelves.slots, shelves.taken
-            pick_all(rulebook([settings]), *stock, open_to, states, streams, picks)
+            menu = yield from self._menu(settings, view, fine, read_only(learner_keys), picks.shape[1], seed)
+            self._pick(self._rulebooks(settings)[0], view, fine, menu, picks)
         return Picks(*(picks[name].ravel() for name in Picks._fields))
+
+    def _menu(
+        self, settings: Settings, view: _View, fine: Shelves, learner_keys: Array, count: int, seed: int
+    ) -> Generator[tuple[Array, Array], tuple[Array, Array], Menu]:
+        """Decides which shelves each learner may be served from, and asks for the states that go with them."""
+
+        def keys_in(parts: Array, shelves: Array) -> Array:
+            return within(learner_keys.repeat(shelves.shape[1]), parts.take(shelves.ravel()))
+
+        streams, scope_count = streams_of(learner_keys, seed % 2**63), len(fine.scopes)
+        first = (streams % np.uint64(scope_count)).astype(np.int64)[:, None]
+        scopes = (first + np.arange(min(scope_count, max(MOST_SCOPES, count)))) % scope_count
+        scope_keys = keys_in(fine.scopes, scopes)
+        if len(fine) <= max(FEW_SHELVES, scope_count):
+            shelves = scopes if len(fine) == scope_count else np.tile(np.arange(len(fine)), (len(streams), 1))
+            steady = settings.rule == "steady"
+            learners, skills = yield scope_keys, keys_in(fine.labels["skill"], shelves) if steady else scope_keys[:0]
+            learners, skills = (
+                _own(learners, scopes),
+                _own(skills if steady else np.zeros(shelves.size, SKILL), shelves),
+            )
+        else:
+            # Too many skills to ask about. Take those of a few items that suit the learner in general, and their last.
+            coarse = self._shelves(view)
+            learners = _own((yield scope_keys, scope_keys[:0])[0], scopes)
+            anchors = np.zeros((len(streams), min(count + SPARE_SHELVES, len(fine.slots))), PICK)
+            menu = Menu(scopes, np.zeros(scopes.shape, SKILL), learners, (scopes - first) % scope_count, ~streams)
+            self._pick(self._rulebooks(settings)[1], view, coarse, menu, anchors)
+            shelves = fine.shelf_of[fine.members(anchors["slot"].ravel())].reshape(anchors.shape)
+            scope = fine.scope_of[shelves[:, 0]]
+            learner = learners[np.arange(len(streams)), (scope - first[:, 0]) % scope_count]
+            last = fine.find(scope, learner["previous_option_count"], learner["previous_skill_tag"], shelves[:, 0])
+            shelves = np.column_stack([shelves, last])
+            skills = _own((yield scope_keys[:0], keys_in(fine.labels["skill"], shelves))[1], shelves)
+        return Menu(shelves, skills, learners, (fine.scope_of[shelves] - first) % scope_count, streams)
+
+    def _pick(self, book: Array, view: _View, shelves: Shelves, menu: Menu, picks: Array) -> None:
+        self._catch_up(view, shelves)
+        members = shelves.slots, shelves.taken, self.items.states
+        pick_all(book, tuple(shelves.ladder), members, shelves.labels, tuple(menu), picks)
+
+    def _rulebooks(self, settings: Settings) -> tuple[Array, Array]:
+        """The settings' own, and one for the general look that comes before a learner's skills are known."""
+        if self._books[0] != settings:
+            books = rulebook([settings, settings])
+            books[1]["probe_share"], books[1]["novelty"] = 0, books[1]["novelty"] / 2
+            self._books = settings, (books[:1], books[1:])
+        return self._books[1]
 
     def _add_skills(self, hashes: Array) -> None:
         end = self._skill_count + len(hashes)
@@ -129,6 +174,9 @@ class Bank:
             labels = np.zeros(len(slots), SHELF)
             if view.rating_per != "learner":
                 labels["scope"] = self._descriptions["skill" if view.rating_per == "skill" else "scale"][slots]
+            if view.by_skill:
+                for name in ("skill", "option_count"):
+                    labels[name] = self._descriptions[name][slots]
             shelves = Shelves(slots, self.items.keys.take(slots), labels, self._difficulties(view, slots))
             self._views[view], shelves.changes_seen = shelves, self._change_count
         return self._views[view]
@@ -159,6 +207,11 @@ class Bank:
             members = shelves.members(np.unique(changes))
         shelves.move(members, self._difficulties(view, shelves.slots[members]))
         shelves.changes_seen = self._change_count
+
+
+def _own(states: Array, shelves: Array) -> Array:
+    """A copy of the states that selection may write on, with a row for each learner."""
+    return grown(np.ascontiguousarray(states), len(states)).reshape(shelves.shape)
 
 
 def choose_in_memory(choosing: Choosing, ratings: Ratings) -> Picks:

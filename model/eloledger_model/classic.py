@@ -10,7 +10,7 @@ from eloledger_model.compiled import formula
 from eloledger_model.elementary import clip, logistic
 from eloledger_model.score import expected_score, is_timed, signed_time_left_ms
 from eloledger_model.settings import MATH_GARDEN
-from eloledger_model.state import POINTS_PER_LOGIT, Record, single_precision
+from eloledger_model.state import LOGITS_PER_POINT, Record, single_precision
 
 
 @formula
@@ -19,17 +19,16 @@ def k_factor(constants: Record, earlier_attempts: int) -> float:
 
 
 @formula
-def error_after(error: float, k: float, p_correct: float) -> float:
+def error_after(error: float, k: float, information: float) -> float:
     """The standard error after an Elo step, which removes a share of the old error and adds the answer's noise."""
-    information = p_correct * (1 - p_correct)
-    kept = 1 - k * information * (1 / POINTS_PER_LOGIT)
+    kept = 1 - k * information * LOGITS_PER_POINT
     return single_precision(math.sqrt(kept * kept * error * error + k * k * information))
 
 
 @formula
 def update(constants: Record, answer: Record, learner: Record, item: Record) -> tuple[float, float, float]:
     """Moves both states. Returns the learner's K, the item's K and the chance of success before the answer."""
-    lead = (learner.rating - item.difficulty) * (1 / POINTS_PER_LOGIT)
+    lead = (learner.rating - item.difficulty) * LOGITS_PER_POINT
     p_correct = logistic(lead)
     actual, expected = 1.0 if answer.correct else 0.0, p_correct
     if is_timed(answer):
@@ -39,6 +38,7 @@ def update(constants: Record, answer: Record, learner: Record, item: Record) -> 
     k_learner, k_item = k_factor(constants, learner.attempts), k_factor(constants, item.attempts)
     learner.rating += k_learner * (actual - expected)
     item.difficulty -= k_item * (actual - expected)
-    learner.error = error_after(learner.error, k_learner, p_correct)
-    item.error = error_after(item.error, k_item, p_correct)
+    learner.error = error_after(learner.error, k_learner, p_correct * (1 - p_correct))
+    item.error = error_after(item.error, k_item, p_correct * (1 - p_correct))
+    learner.variance = learner.previous_level = 0.0  # Should `steady` take over, it starts again from the rating.
     return k_learner, k_item, p_correct

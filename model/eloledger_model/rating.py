@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from eloledger_model import classic
+from eloledger_model import classic, steady
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.score import raw_score
+from eloledger_model.settings import STEADY
 from eloledger_model.state import POINTS_PER_LOGIT, RECENT, Array, Record, Step, single_precision
 
 _STEP_FIELDS = len(Step._fields)
@@ -21,7 +22,7 @@ def start_learner(constants: Record, learner: Record) -> None:
 def start_item(constants: Record, item: Record) -> None:
     if item.error == 0:
         item.difficulty = constants.start_difficulty
-        item.error = single_precision(POINTS_PER_LOGIT)
+        item.error = single_precision(constants.item_error if constants.rule == STEADY else POINTS_PER_LOGIT)
 
 
 @formula
@@ -29,7 +30,10 @@ def step(constants: Record, answer: Record, learner: Record, skill: Record, item
     start_learner(constants, learner)
     start_item(constants, item)
     rating, difficulty, item_error = learner.rating, item.difficulty, item.error
-    k_learner, k_item, p_correct = classic.update(constants, answer, learner, item)
+    if constants.rule == STEADY:
+        k_learner, k_item, p_correct = steady.update(constants, answer, learner, skill, item)
+    else:
+        k_learner, k_item, p_correct = classic.update(constants, answer, learner, item)
     for age in range(RECENT - 1, 0, -1):
         learner.recent[age] = learner.recent[age - 1]
     learner.recent[0] = answer.item_tag

@@ -1,145 +1,44 @@
 """Picks items that a learner has a 70–80% chance of getting right, and that they have not just seen."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from eloledger_model import forecast
 from eloledger_model.compiled import formula, kernel
-from eloledger_model.draws import below, mixed
-from eloledger_model.elementary import log, logistic
+from eloledger_model.draws import below, mixed, uniform
+from eloledger_model.forecast import Outlook, chance
 from eloledger_model.keys import Word
-from eloledger_model.ladder import Ladder, rank_of, rung_at
+from eloledger_model.ladder import Ladder, rung_at
 from eloledger_model.rating import start_learner
-from eloledger_model.state import POINTS_PER_LOGIT, RECENT, Array, Record, record
+from eloledger_model.search import NONE, Search, Stock, across_band, near_target, probe
+from eloledger_model.settings import STEADY
+from eloledger_model.state import (
+    BAND,
+    HIGHEST,
+    LOGITS_PER_POINT,
+    LOWEST,
+    NEAREST,
+    PROBE,
+    RECENT,
+    TARGET,
+    Array,
+    Record,
+    record,
+)
 
-LOWEST, TARGET, HIGHEST = 0.70, 0.75, 0.80
-BAND, NEAREST, PROBE = 1, 2, 3
 PICK = record(learner="i8", slot="i8", p_correct="f8", selection="i1", in_band="?")
-_NONE = -1
-_LAST_MEMBER = 2**31 - 1
 
 
-class Search(NamedTuple):
-    """One learner's look along one shelf."""
+class Menu(NamedTuple):
+    """The shelves open to each learner. Each array has a row for each learner."""
 
-    start: int
-    end: int
-    rating: float
-    learner: Record
-    memory: int  # how many of the learner's latest items to pass over
-    stream: Word
-
-
-@kernel
-def pick_all(
-    rulebook: Array,
-    rungs: Array,
-    turns: Array,
-    block_bits: int,
-    bounds: Array,
-    slots: Array,
-    taken: Array,
-    shelves: Array,
-    learners: Array,
-    streams: Array,
-    picks: Array,
-) -> None:
-    """Fills each learner's row of `picks` from their row of `shelves`, beside which are their states."""
-    ladder = Ladder(rungs, turns, block_bits)
-    nearby = np.empty(5, np.int64)
-    for row in range(len(picks)):
-        stream, size = streams[row], 0
-        for column in range(shelves.shape[1]):
-            start_learner(rulebook[0], learners[row, column])
-            stream = mixed(stream, learners[row, column].attempts)
-            size += bounds[shelves[row, column] + 1] - bounds[shelves[row, column]]
-        for turn in range(picks.shape[1]):
-            pick, memory = picks[row, turn], min(RECENT, size // 2)
-            pick.learner, pick.slot, pick.in_band = row, _NONE, False
-            while pick.slot == _NONE:
-                first, miss = below(stream, 2 * turn, shelves.shape[1]), math.inf
-                for offset in range(shelves.shape[1]):
-                    column = (first + offset) % shelves.shape[1]
-                    shelf, learner = shelves[row, column], learners[row, column]
-                    draws = mixed(stream, 2 * turn + 1)
-                    search = Search(bounds[shelf], bounds[shelf + 1], learner.rating, learner, memory, draws)
-                    rank, in_band = _on_shelf(ladder, taken, search, nearby)
-                    pick.in_band |= in_band
-                    if rank != _NONE:
-                        chance = _chance(search, rung_at(ladder, rank).difficulty)
-                        if abs(chance - TARGET) < miss:
-                            miss = abs(chance - TARGET)
-                            pick.slot, pick.p_correct = rung_at(ladder, rank).member, chance
-                            pick.selection = BAND if LOWEST <= chance <= HIGHEST else NEAREST
-                            if pick.selection == BAND:
-                                break
-                memory -= 1
-            taken[pick.slot] = True
-        for turn in range(picks.shape[1]):
-            taken[picks[row, turn].slot] = False
-            picks[row, turn].slot = slots[picks[row, turn].slot]
-
-
-@formula
-def _on_shelf(ladder: Ladder, taken: Array, search: Search, nearby: Array) -> tuple[int, bool]:
-    """One of the five nearest in the band, or else the nearest; and whether the band holds anything."""
-    aim = search.rating - POINTS_PER_LOGIT * log(TARGET / (1 - TARGET))
-    harder = rank_of(ladder, search.start, search.end, aim, 0)
-    easier, found, in_band = harder - 1, 0, False
-    easier_miss, harder_miss = _miss(ladder, search, easier), _miss(ladder, search, harder)
-    while found < len(nearby) and min(easier_miss, harder_miss) < math.inf:
-        if easier_miss < harder_miss:
-            rank, miss, easier = easier, easier_miss, easier - 1
-            easier_miss = _miss(ladder, search, easier)
-        else:
-            rank, miss, harder = harder, harder_miss, harder + 1
-            harder_miss = _miss(ladder, search, harder)
-        inside = miss <= HIGHEST - TARGET
-        in_band |= inside
-        if found and not inside:
-            break
-        if _is_free(rung_at(ladder, rank), taken, search):
-            nearby[found] = rank
-            found += 1
-    if not found:
-        return _NONE, in_band
-    return _any_equal(ladder, taken, search, nearby[below(search.stream, 0, found)]), in_band
-
-
-@formula
-def _chance(search: Search, difficulty: float) -> float:
-    return logistic((search.rating - difficulty) * (1 / POINTS_PER_LOGIT))
-
-
-@formula
-def _miss(ladder: Ladder, search: Search, rank: int) -> float:
-    if not search.start <= rank < search.end:
-        return math.inf
-    return abs(_chance(search, rung_at(ladder, rank).difficulty) - TARGET)
-
-
-@formula
-def _is_free(rung: Record, taken: Array, search: Search) -> bool:
-    seen = False
-    for age in range(min(search.memory, search.learner.attempts)):
-        seen |= search.learner.recent[age] == rung.tag
-    return not (seen or taken[rung.member])
-
-
-@formula
-def _any_equal(ladder: Ladder, taken: Array, search: Search, rank: int) -> int:
-    """Any free item as hard as this free one. New items share a difficulty, and each should get its turn."""
-    difficulty = rung_at(ladder, rank).difficulty
-    before, after = rung_at(ladder, max(rank - 1, search.start)), rung_at(ladder, min(rank + 1, search.end - 1))
-    if before.difficulty != difficulty and after.difficulty != difficulty:
-        return rank
-    start = rank_of(ladder, search.start, rank, difficulty, 0)
-    end = rank_of(ladder, rank, search.end, difficulty, _LAST_MEMBER)
-    rank = start + below(search.stream, 1, end - start)
-    while not _is_free(rung_at(ladder, rank), taken, search):
-        rank = rank + 1 if rank + 1 < end else start
-    return rank
+    shelves: Array
+    skills: Array  # the learner's state in each of those shelves' skills
+    learners: Array  # their state in each scope, which `scopes` indexes for each shelf
+    scopes: Array
+    streams: Array
 
 
 @kernel
@@ -148,3 +47,84 @@ def streams_of(keys: Array, seed: int) -> Array:
     for row in range(len(keys)):
         streams[row] = mixed(keys[row].hash, seed)
     return streams
+
+
+@kernel
+def pick_all(
+    rulebook: Array,
+    ladder: tuple[Any, ...],
+    members: tuple[Array, Array, Array],
+    shelves: Array,
+    menus: tuple[Array, ...],
+    picks: Array,
+) -> None:
+    """Fills each learner's row of `picks`. The tuples are plain, since numba is slow to unpack named ones."""
+    constants, menu, stock = rulebook[0], Menu(*menus), Stock(Ladder(*ladder), *members, np.empty(5, np.int64))
+    for row in range(len(picks)):
+        stream = menu.streams[row]
+        for scope in range(menu.learners.shape[1]):
+            start_learner(constants, menu.learners[row, scope])
+            stream = mixed(stream, menu.learners[row, scope].attempts)
+        for turn in range(picks.shape[1]):
+            pick, memory = picks[row, turn], min(RECENT, len(stock.slots) // 2)
+            pick.learner, pick.slot = row, NONE
+            while pick.slot == NONE:  # When all that is left has been seen, the longest ago comes back first.
+                _pick(constants, stock, shelves, menu, memory, mixed(stream, turn), pick)
+                memory -= 1
+            stock.taken[pick.slot] = True
+        for turn in range(picks.shape[1]):
+            stock.taken[picks[row, turn].slot] = False
+            picks[row, turn].slot = stock.slots[picks[row, turn].slot]
+
+
+@formula
+def _pick(constants: Record, stock: Stock, shelves: Array, menu: Menu, memory: int, stream: Word, pick: Record) -> None:
+    """Takes from the first shelf, in a random rotation, that has a free item in the band; or else the nearest."""
+    row, width, steady = pick.learner, menu.shelves.shape[1], constants.rule == STEADY
+    column, probing = below(stream, 4, width), False
+    if steady:
+        column, probing = _first_column(shelves, menu, row, column, uniform(stream, 5) < constants.probe_share)
+    miss = math.inf
+    for _ in range(width):
+        shelf, learner = shelves[menu.shelves[row, column]], menu.learners[row, menu.scopes[row, column]]
+        outlook = _outlook(constants, learner, menu.skills[row, column], shelf)
+        search = Search(int(shelf.start), int(shelf.end), outlook, learner, memory, stream)
+        rank, in_band = across_band(stock, search) if steady else NONE, True
+        if rank == NONE:
+            rank, in_band = near_target(stock, search)
+        pick.in_band |= in_band
+        probed = probe(stock, search) if probing else NONE
+        rank = rank if probed == NONE else probed
+        if rank != NONE:
+            rung = rung_at(stock.ladder, rank)
+            p_correct = chance(outlook, rung.difficulty)
+            selection = PROBE if probed != NONE else BAND if LOWEST <= p_correct <= HIGHEST else NEAREST
+            if (selection != NEAREST and miss > 0) or abs(p_correct - TARGET) < miss:
+                pick.slot, pick.p_correct, pick.selection = rung.member, p_correct, selection
+                miss = abs(p_correct - TARGET) if selection == NEAREST else 0.0
+        if pick.in_band and not miss:
+            return
+        column, probing = column + 1 if column + 1 < width else 0, False
+
+
+@formula
+def _first_column(shelves: Array, menu: Menu, row: int, first: int, wants_probe: bool) -> tuple[int, bool]:
+    """A probe, and the item after it, stay in the previous answer's skill, so that they can be compared with it."""
+    width = menu.shelves.shape[1]
+    for step in range(width):
+        column = first + step if first + step < width else first + step - width
+        learner, skill_tag = menu.learners[row, menu.scopes[row, column]], shelves[menu.shelves[row, column]].skill_tag
+        if forecast.follows_probe(learner, skill_tag):
+            return column, False
+        if wants_probe and forecast.continues(learner, skill_tag):
+            return column, True
+    return first, False
+
+
+@formula
+def _outlook(constants: Record, learner: Record, skill: Record, shelf: Record) -> Outlook:
+    if constants.rule != STEADY:
+        return Outlook(learner.rating, LOGITS_PER_POINT, 0.0)
+    forecast.start(constants, learner, skill)
+    level = forecast.level_in(constants, learner, skill, shelf.skill_tag)
+    return forecast.outlook_of(learner, skill, shelf.skill_tag, level, forecast.guess_rate(shelf.option_count))

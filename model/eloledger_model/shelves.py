@@ -6,8 +6,8 @@ from eloledger_model.keys import KEY, tags_of
 from eloledger_model.ladder import ladder_of, move
 from eloledger_model.state import Array, record
 
-SHELF = record(scope=KEY, skill=KEY, option_count="i8")
-"""What a shelf's items share. `scope` and `skill` are the parts of the keys of a learner's two states."""
+SHELF = record(scope=KEY, skill=KEY, option_count="i4", skill_tag="u4", start="i4", end="i4")
+"""What a shelf's items share, and its ranks. `scope` and `skill` are the parts of a learner's two keys."""
 
 
 class Shelves:
@@ -22,6 +22,12 @@ class Shelves:
             is_first[1:] |= np.diff(part[order]) != 0
         self.labels = labels[order[is_first]]
         self.bounds = np.append(np.flatnonzero(is_first), len(order))
+        self.labels["start"], self.labels["end"] = self.bounds[:-1], self.bounds[1:]
+        self.labels["skill_tag"] = tags_of(self.labels["skill"])
+        _, firsts, self.scope_of = np.unique(self.labels["scope"]["hash"], return_index=True, return_inverse=True)
+        self.scopes = self.labels["scope"][firsts]
+        codes = _codes(self.scope_of, self.labels["option_count"], self.labels["skill_tag"])
+        self._codes, self._coded = np.unique(codes, return_index=True)
         self.slots = slots[order]
         self.shelf_of = np.cumsum(is_first) - 1
         self.taken = np.zeros(len(order), np.bool_)  # Scratch for selection, all false between learners.
@@ -38,6 +44,12 @@ class Shelves:
         places = self._ascending_slots.searchsorted(slots)
         return np.take(self._members, np.extract(self._ascending_slots.take(places, mode="clip") == slots, places))
 
+    def find(self, scopes: Array, option_counts: Array, skill_tags: Array, otherwise: Array) -> Array:
+        """The shelves that are described so, where there are any."""
+        codes = _codes(scopes, option_counts, skill_tags)
+        places = np.minimum(self._codes.searchsorted(codes), len(self._codes) - 1)
+        return np.where(self._codes[places] == codes, self._coded[places], otherwise)
+
     def move(self, members: Array, difficulties: Array) -> None:
         """Gives distinct members new difficulties."""
         before = self._difficulties[members]
@@ -47,3 +59,7 @@ class Shelves:
         else:
             shelves = self.shelf_of[members]
             move(self.ladder, members, self.bounds[shelves], self.bounds[shelves + 1], before, difficulties)
+
+
+def _codes(scopes: Array, option_counts: Array, skill_tags: Array) -> Array:
+    return np.asarray(scopes << 40 | np.minimum(option_counts.astype(np.int64), 255) << 32 | skill_tags)

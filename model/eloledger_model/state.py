@@ -16,6 +16,7 @@ Record: TypeAlias = Any
 """One element of a structured array, with its fields as attributes."""
 
 POINTS_PER_LOGIT = 400 / LN10
+LOGITS_PER_POINT = 1 / POINTS_PER_LOGIT
 ORIGIN = 1500.0
 """The rating at 0 logits."""
 
@@ -25,12 +26,37 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, list(fields.items())))
 
 
+LOWEST, TARGET, HIGHEST = 0.70, 0.75, 0.80
+"""The band: the chances of success that selection aims for."""
+
 RECENT = 10
 
-LEARNER = record(rating="f8", error="f8", attempts="i8", recent=("u4", RECENT))
-"""One learner on one scale. `recent` has the tags of their latest items, newest first."""
+LEARNER = record(
+    rating="f8",
+    error="f8",
+    attempts="i8",
+    recent=("u4", RECENT),  # the tags of the latest items, newest first
+    # The rest is `steady`'s alone. Its forecast, in logits:
+    ability="f8",
+    variance="f8",  # 0 unless the previous answer was rated by `steady`
+    form="f8",
+    correction="f8",
+    # The signs of not trying:
+    doubt="f8",
+    haste="f8",
+    pace="f8",  # the share of the limit that a correct answer usually takes
+    # The previous answer, and how things stood before it:
+    previous_level="f8",
+    previous_doubt="f8",
+    previous_difficulty="f8",
+    previous_skill_tag="u4",
+    previous_option_count="i2",
+    previous_selection="i1",
+    previous_outcome="i1",
+)
+"""One learner on one scale."""
 
-SKILL = record(attempts="i8")
+SKILL = record(attempts="i8", offset="f8", variance="f8")
 """One learner in one skill."""
 
 ITEM = record(difficulty="f8", error="f8", attempts="i8")
@@ -38,6 +64,7 @@ ITEM = record(difficulty="f8", error="f8", attempts="i8")
 
 SELECTIONS = ("band", "nearest", "probe")
 """Why the engine chose an item. An answer holds the position in this list plus one, or 0 if someone else chose."""
+BAND, NEAREST, PROBE = 1, 2, 3
 
 ANSWER = record(
     response_time_ms="f8",  # NaN if unknown

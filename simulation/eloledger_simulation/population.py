@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from eloledger_ledger.schema import CATALOG
 from eloledger_model.errors import InputError
 from eloledger_model.priors import LEVEL_STEP
-from eloledger_model.state import ORIGIN, POINTS_PER_LOGIT, Array
+from eloledger_model.state import ORIGIN, POINTS_PER_LOGIT, TARGET, Array
 
 PACES = ("model", "fast", "slow")
 """Model learners follow the signed residual time model. The others use about 20% and 60% of the limit."""
@@ -17,7 +17,9 @@ PACES = ("model", "fast", "slow")
 CHEATS = ("none", "mash", "mash-when-unsure", "timeout", "hint", "stall")
 """Guess at random (on any item, or on hard ones); or on a hard item wait it out, take a hint, or answer at the bell."""
 
-_HARDEST_LOGITS = 4.5
+_SUITED_LOGITS = (-3.5, 4.5)
+"""Items are spread evenly over the abilities that they give a 75% chance."""
+
 _LEVELS = 12
 _TAG_NOISE_LOGITS = 0.5
 _PRACTICE_TO_GROW = 300
@@ -40,10 +42,11 @@ class Population:
         """Several paces are dealt out in turn. Learners gain half of `growth_logits` in their first 300 answers."""
         self._random = random = np.random.default_rng(seed)
         self.learner_ids, self.item_ids = _ids("learner", learners), _ids("item", items)
-        self.difficulties = ORIGIN + POINTS_PER_LOGIT * random.uniform(-_HARDEST_LOGITS, _HARDEST_LOGITS, items)
-        tagged = (
-            self.difficulties - ORIGIN + random.normal(0, _TAG_NOISE_LOGITS * POINTS_PER_LOGIT, items)
-        ) / LEVEL_STEP
+        guess = 1 / option_count if option_count else 0.0
+        suited = random.uniform(*_SUITED_LOGITS, items)
+        self.difficulties = ORIGIN + POINTS_PER_LOGIT * (suited - np.log((TARGET - guess) / (1 - TARGET)))
+        noise = random.normal(0, _TAG_NOISE_LOGITS * POINTS_PER_LOGIT, items)
+        tagged = (self.difficulties - ORIGIN + noise) / LEVEL_STEP
         self.levels = np.clip(np.ceil(tagged + _LEVELS / 2), 1, _LEVELS).astype(np.int64)
         self.time_limits_ms = random.choice([10_000.0, 20_000.0, 30_000.0], items)
         self.option_counts = np.full(items, option_count, np.int16)
