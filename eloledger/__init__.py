@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from eloledger.queries import sql
     from eloledger.records import Learner, NextItem
     from eloledger.replaying import replay
+    from eloledger.restoring import restore
     from eloledger.simulating import simulate
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "import_file",
     "open",
     "replay",
+    "restore",
     "simulate",
     "sql",
 ]
@@ -49,6 +51,7 @@ _MODULES = {
     "import_file": "importing",
     "open": "engine",
     "replay": "replaying",
+    "restore": "restoring",
     "simulate": "simulating",
     "sql": "queries",
 }

@@ -13,11 +13,11 @@ from eloledger import arguments
 from eloledger.intake import attempts_from, items_from
 from eloledger.records import Answered, Learner, Location, NextItem, Summary
 from eloledger.submitting import submit_all
-from eloledger_actors.controls import Receipt
 from eloledger_actors.coordinator import Coordinator, Setup
 from eloledger_actors.reads import ShardInfo
 from eloledger_actors.session import Session
 from eloledger_actors.topology import ONE_EACH, Limits, Topology
+from eloledger_ledger.erasure import Receipt
 from eloledger_ledger.rows import one_batch
 from eloledger_ledger.store import cache_of, store_at
 from eloledger_model.errors import InputError

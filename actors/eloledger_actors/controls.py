@@ -17,6 +17,7 @@ from eloledger_actors.pulse import Pulse
 from eloledger_actors.roster import to_hex
 from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.turns import Turns
+from eloledger_ledger.erasure import Receipt
 from eloledger_ledger.rows import BATCH_ROWS, conform, repeated
 from eloledger_ledger.schema import ROW
 from eloledger_model.answers import state_keys
@@ -25,17 +26,6 @@ from eloledger_model.keys import keys_of
 from eloledger_model.rating import start_items
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.state import Array
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """Links a ledger's head before an erasure to its head after."""
-
-    learner_key: str
-    rows: int
-    old_head: str
-    new_head: str
-    erased_at: int
 
 
 def item_adjustments(item_ids: pa.Array, states: Array) -> pa.RecordBatch:
@@ -120,8 +110,7 @@ class Controls:
                 self._supervisor.end_all("a learner was erased")  # Their successors start from the ledger alone.
             await self._journal.write(writer.sweep)
             await self._journal.write(self._drop_caches)
-        [(_, new_head, body)] = [entry for entry in writer.manifest.events("erase") if entry.body["learner"] == key]
-        return Receipt(key, body["rows"], body["old_head"], new_head, body["time"])
+        return Receipt.of(writer.manifest.events("erase")[writer.manifest.erased.index(key)])
 
     async def adjust(self, rows: pa.RecordBatch) -> None:
         """Commits adjustments, inside `drained`. Each `BATCH_ROWS` of them count whole or not at all."""

@@ -33,6 +33,7 @@ for command in (
     simulate.simulate,
     importing.import_,
     replay.replay,
+    replay.restore,
     sql.sql,
     catalog.register,
     catalog.next_,

@@ -1,15 +1,34 @@
 """What is left of a learner's rows once they are erased: how each moved its item, and nothing about who answered."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eloledger_ledger.chain import Entry
 from eloledger_ledger.rows import columns_of, conform
 
 _KEPT = (
     *("recorded_at", "rule_version", "item_id", "skill_ids", "option_count"),
     *("item_difficulty_before", "item_difficulty_after", "item_error_before", "item_error_after"),
 )
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Links a ledger's head before an erasure to its head after."""
+
+    learner_key: str
+    rows: int
+    old_head: str
+    new_head: str
+    erased_at: int
+
+    @classmethod
+    def of(cls, erasure: Entry) -> "Receipt":
+        body = erasure.body
+        return cls(body["learner"], body["rows"], body["old_head"], erasure.hash, body["time"])
 
 
 def anonymized(rows: pa.RecordBatch, learner_id: str) -> pa.RecordBatch:

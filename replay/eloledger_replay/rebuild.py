@@ -16,7 +16,7 @@ from eloledger_model.ratings import Ratings
 from eloledger_model.settings import Settings
 from eloledger_model.state import Array, Step
 from eloledger_model.table import first_rows
-from eloledger_replay.advance import advance, kinds_of
+from eloledger_replay.advance import ERASED, advance, kinds_of
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -31,6 +31,7 @@ class Rebuild:
         self.ratings = Ratings(versions)
         self.trusted = 0
         """How many rows set a state, and were taken as given."""
+        self.erased = 0
         self._names: dict[str, list[pa.RecordBatch]] | None = {"learner": [], "item": []} if keep_names else None
 
     def advance(self, rows: pa.RecordBatch) -> Array:
@@ -46,8 +47,13 @@ class Rebuild:
                 slots = answers[f"{side}_slot"] - getattr(known, side)
                 new = np.flatnonzero(slots >= 0)
                 names.append(self._names_in(side, rows.take(new[first_rows(slots[new])])))
-        self.trusted += int(np.count_nonzero(kinds))
-        return advance(self.ratings.rulebook, rows, kinds, answers, Sides(*(table.states for table in tables)))
+        if trusted := int(np.count_nonzero(kinds)):
+            self.trusted += trusted
+            self.erased += int(np.count_nonzero(kinds == ERASED))
+        return self._move(rows, kinds, answers, Sides(*(table.states for table in tables)))
+
+    def _move(self, rows: pa.RecordBatch, kinds: Array, answers: Array, states: Sides[Array]) -> Array:
+        return advance(self.ratings.rulebook, rows, kinds, answers, states)
 
     def totals(self) -> Totals:
         return totals_of(self.ratings.tables, self.ratings.rating_per)

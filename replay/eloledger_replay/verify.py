@@ -1,58 +1,114 @@
-"""Checks each file against the chain, recomputes each stored number, and names the first difference."""
+"""Checks each file against the chain, recomputes each stored number, and names the first thing that is wrong."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
-from eloledger_ledger.cut import Cut
+from eloledger_ledger.cut import END_OF_TIME, Cut
+from eloledger_ledger.log import LOGS
 from eloledger_ledger.rows import stamps_of
 from eloledger_ledger.schema import STEP
 from eloledger_ledger.segments import Segment, row_groups
+from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.state import Array
+from eloledger_replay.diagnosis import UNREADABLE, diagnose, unlike_its_fingerprint
+from eloledger_replay.findings import COMPUTATION, TAMPERING, Finding, wrong_value
+from eloledger_replay.history import Coverage, check_erased_rows, check_head, check_story
 from eloledger_replay.rebuild import COLUMNS, DICTIONARIES, Rebuild, read_ahead
 
-UNSEALED = "the unsealed rows"
+
+def verify(
+    cut: Cut, rebuild: Rebuild, progress: Callable[[int], None], *, head: str | None = None, through: int = END_OF_TIME
+) -> tuple[Finding | None, Coverage | None]:
+    """Rebuilds the rows up to the stamp `through`. A `head` is checked in full, whatever that is."""
+    forged = check_story(cut.manifest)
+    found = _Pass(cut, rebuild, progress, through).run()
+    if found and found.kind != COMPUTATION and not forged:
+        return found, None
+    try:
+        cut.manifest.catalog(cut.store)
+        coverage = forged or (check_head(cut, head) if head else None)
+        if isinstance(coverage, Finding):
+            return coverage.narrowed_by(found or _misprinted(cut)) if found or not forged else coverage, None
+        for segment in cut.manifest.segments if head and not found else ():
+            if segment.first > through:
+                cut.read(segment)
+    except DamagedLedgerError as error:
+        return Finding.of(error), None
+    if not found and through >= cut.last:
+        found = check_erased_rows(cut.manifest, rebuild.erased)
+    return found, None if found else coverage
 
 
-@dataclass(frozen=True)
-class Difference:
-    file: str
-    row: int
-    """Counted from 0 within the file."""
-    column: str
-    stored: float | None
-    expected: float | None
-
-    def __str__(self) -> str:
-        return f"{self.file}, row {self.row}: {self.column} is {self.stored!r}, but should be {self.expected!r}."
+def _misprinted(cut: Cut) -> Finding | None:
+    """A forger who mends a file's hash may forget its fingerprint."""
+    small = (segment for segment in cut.manifest.segments if segment.small)
+    return next(filter(None, (unlike_its_fingerprint(segment, cut.read(segment)) for segment in small)), None)
 
 
-def verify(cut: Cut, rebuild: Rebuild, progress: Callable[[int], None]) -> Difference | None:
-    """Raises `DamagedLedgerError` for a file that is not what was written."""
-    cut.manifest.catalog(cut.store)
-    last_stamp = 0
-    for file, batches in _files(cut):
+class _Pass:
+    def __init__(self, cut: Cut, rebuild: Rebuild, progress: Callable[[int], None], through: int) -> None:
+        self._cut, self._rebuild, self._progress, self._through = cut, rebuild, progress, through
+        self._last_stamp = 0
+
+    def run(self) -> Finding | None:
+        segments = [segment for segment in self._cut.manifest.segments if segment.first <= self._through]
+        for segment, batches in zip(segments, read_ahead(self._read, segments), strict=True):
+            if found := self._check_segment(segment, batches) if batches else self._look_into(segment):
+                return found
+        return self._check_rows(LOGS, self._cut.unsealed)
+
+    def _read(self, segment: Segment) -> list[pa.RecordBatch] | None:
+        with suppress(DamagedLedgerError, *UNREADABLE):
+            return list(row_groups(self._cut.read(segment), COLUMNS, DICTIONARIES))
+        return None
+
+    def _look_into(self, segment: Segment) -> Finding:
+        try:
+            data = self._cut.unchecked(segment)
+        except DamagedLedgerError as error:
+            return Finding.of(error)
+        found = diagnose(segment, data)
+        with suppress(*UNREADABLE):
+            if found.kind == TAMPERING:
+                return found.narrowed_by(self._check_segment(segment, list(row_groups(data, COLUMNS, DICTIONARIES))))
+        return found
+
+    def _check_segment(self, segment: Segment, batches: list[pa.RecordBatch]) -> Finding | None:
+        file, found = segment.file, self._check_rows(segment.file, batches)
+        first, last = (batches[end]["recorded_at"][end].as_py() for end in (0, -1))
+        for what, stored, expected in (
+            ("number of rows", sum(map(len, batches)), segment.rows),
+            ("first recorded_at", first, segment.first),
+            ("last recorded_at", last, segment.last),
+        ):
+            if stored != expected:
+                message = f"The {what} of {file} is {stored}, but the chain says {expected}."
+                return Finding(TAMPERING, message, file, stored=stored, expected=expected).narrowed_by(found)
+        return found
+
+    def _check_rows(self, file: str, batches: Iterable[pa.RecordBatch]) -> Finding | None:
         first_row = 0
-        for rows in batches:
-            stamps = stamps_of(rows)
-            if len(late := np.flatnonzero(np.diff(stamps, prepend=last_stamp) <= 0)):
-                return Difference(file, first_row + int(late[0]), "recorded_at", int(stamps[late[0]]), None)
-            if found := _first_difference(rows, rebuild.advance(rows)):
-                return Difference(file, first_row + found[0], *found[1:])
-            first_row, last_stamp = first_row + len(rows), stamps[-1]
-            progress(len(rows))
-    return None
-
-
-def _files(cut: Cut) -> Iterator[tuple[str, list[pa.RecordBatch]]]:
-    def read(segment: Segment) -> tuple[str, list[pa.RecordBatch]]:
-        return segment.file, list(row_groups(cut.read(segment), COLUMNS, DICTIONARIES))
-
-    yield from read_ahead(read, cut.manifest.segments)
-    yield UNSEALED, cut.unsealed
+        try:
+            for rows in filter(len, batches):
+                stamps = stamps_of(rows)
+                if len(late := np.flatnonzero(np.diff(stamps, prepend=self._last_stamp) <= 0)):
+                    row = first_row + int(late[0])
+                    message = f"In {file}, row {row} is out of order, or is there twice."
+                    return Finding(TAMPERING, message, file, row, "recorded_at", int(stamps[late[0]]))
+                wanted = rows.slice(0, np.searchsorted(stamps, self._through, "right"))
+                if len(wanted) and (found := _first_difference(wanted, self._rebuild.advance(wanted))):
+                    return wrong_value(COMPUTATION, file, first_row + found[0], *found[1:])
+                first_row, self._last_stamp = first_row + len(rows), stamps[-1]
+                self._progress(len(wanted))
+        except (DamagedLedgerError, KeyError, pa.ArrowException) as error:
+            if isinstance(error, MemoryError):
+                raise
+            return Finding(TAMPERING, f"{file} holds rows that no writer would have made. {error}", file)
+        return None
 
 
 def _first_difference(rows: pa.RecordBatch, steps: Array) -> tuple[int, str, float | None, float | None] | None:

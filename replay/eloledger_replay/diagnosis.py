@@ -1,0 +1,61 @@
+"""Looks into a segment that does not match its hash. None of this runs for a sound ledger."""
+
+import hashlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eloledger_ledger.rows import conform
+from eloledger_ledger.segments import Segment, encode, fingerprint, row_groups
+from eloledger_replay.findings import DAMAGE, TAMPERING, Finding
+
+UNREADABLE = (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException)
+"""What reading a file raises when it is not Parquet, or has other columns than a segment's."""
+
+
+def diagnose(segment: Segment, data: memoryview) -> Finding:
+    name = segment.file
+    try:
+        if broken := _broken_page(name, data):
+            return broken
+        table = table_of(data)
+        written = encode(table)
+    except UNREADABLE as error:
+        return Finding(DAMAGE, f"{name} is damaged: it cannot be read ({str(error).strip()}).", name)
+    # The same rows always make the same bytes, so writing them again shows whether they are the chain's.
+    if hashlib.sha256(written).hexdigest() == segment.sha256 and len(written) == len(data):
+        byte = np.argmax(np.frombuffer(written, np.uint8) != np.frombuffer(data, np.uint8))
+        return Finding(DAMAGE, f"{name} is damaged at byte {byte:,}. Its rows are unharmed.", name)
+    message = f"{name} is well-formed, but is not the file that the chain names."
+    return Finding(TAMPERING, message, name, stored=hashlib.sha256(data).hexdigest(), expected=segment.sha256)
+
+
+def table_of(data: memoryview) -> pa.Table:
+    return pa.Table.from_batches([conform(rows) for rows in row_groups(data)])
+
+
+def unlike_its_fingerprint(segment: Segment, data: memoryview) -> Finding | None:
+    try:
+        same = segment.fingerprint in (None, fingerprint(table_of(data)))
+    except UNREADABLE:
+        same = False
+    return None if same else Finding(TAMPERING, f"{segment.file} does not match its fingerprint.", segment.file)
+
+
+def _broken_page(name: str, data: memoryview) -> Finding | None:
+    file, first = pq.ParquetFile(pa.py_buffer(data), page_checksum_verification=True), 0
+    for group in range(file.num_row_groups):
+        count = file.metadata.row_group(group).num_rows
+        for column in file.schema_arrow.names:
+            try:
+                values = file.read_row_group(group, [column], use_threads=False)
+                values.validate(full=True)
+                sound = len(values) == count
+            except UNREADABLE:
+                sound = False
+            if not sound:
+                message = f"{name} is damaged in the column {column}, among rows {first:,} to {first + count - 1:,}."
+                return Finding(DAMAGE, message, name, column=column)
+        first += count
+    return None

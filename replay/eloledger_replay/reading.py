@@ -1,0 +1,55 @@
+"""Long reads of a ledger that may be live. An erasure deletes files from under a reader, and that is not damage."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import pyarrow as pa
+
+from eloledger_ledger.chain import CHAIN, entry_name
+from eloledger_ledger.cut import END_OF_TIME, Cut
+from eloledger_ledger.manifest import Manifest
+from eloledger_ledger.rows import between
+from eloledger_ledger.segments import SEGMENTS, Segment, last_stamp_in, row_groups
+from eloledger_ledger.store import Store
+from eloledger_model.errors import DamagedLedgerError, InputError
+from eloledger_replay.rebuild import COLUMNS, DICTIONARIES, read_ahead
+
+T = TypeVar("T")
+
+
+def on_cut(store: Store, work: Callable[[Cut], T]) -> T:
+    """Does the work again, on a new cut, if an erasure spoils it."""
+    while True:
+        cut = _take(store)
+        try:
+            return work(cut)
+        except DamagedLedgerError:
+            if not was_overtaken(cut):
+                raise
+
+
+def was_overtaken(cut: Cut) -> bool:
+    return len(Manifest.read(cut.store).erased) > len(cut.manifest.erased)
+
+
+def rated_rows(cut: Cut, through: int = END_OF_TIME) -> Iterator[pa.RecordBatch]:
+    """What a `Rebuild` takes, read ahead and checked against the chain."""
+
+    def read(segment: Segment) -> list[pa.RecordBatch]:
+        return list(row_groups(cut.read(segment), COLUMNS, DICTIONARIES))
+
+    for batches in read_ahead(read, [segment for segment in cut.manifest.segments if segment.first <= through]):
+        yield from filter(len, (between(rows, 0, through) for rows in batches))
+    yield from filter(len, (between(rows.select(COLUMNS), 0, through) for rows in cut.unsealed))
+
+
+def _take(store: Store) -> Cut:
+    try:
+        return Cut.take(store)
+    except InputError:
+        if any(map(last_stamp_in, store.names(SEGMENTS))) and not store.names(CHAIN):
+            raise DamagedLedgerError(f"{entry_name(0)} is missing.", entry_name(0)) from None
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        message = f"The chain has an entry that no writer would have made ({error!r})."
+        raise DamagedLedgerError(message, CHAIN, well_formed=True) from error
