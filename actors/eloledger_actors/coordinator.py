@@ -52,7 +52,7 @@ class Coordinator:
         self._gates = gates = Gates(pulse)
         self._inventory = inventory = Inventory()
         self.supervisor = supervisor = Supervisor(runtime, pulse, self._charter)
-        self.journal = journal = Journal(writer, runtime)
+        self.journal = journal = Journal(writer, runtime, setup.limits)
         self.alarms = Alarms(writer, runtime, pulse, alarms)
         self._turns = turns = Turns(setup.topology, supervisor, journal, inventory, pulse, self._on_commit)
         self.lanes = Lanes(setup.topology, setup.limits, supervisor, journal, turns, gates, pulse)

@@ -13,13 +13,15 @@ import pyarrow as pa
 from eloledger_actors.hosts import Runtime
 from eloledger_actors.messages import Place
 from eloledger_actors.snapshots import Moment
-from eloledger_actors.topology import ShardName
+from eloledger_actors.topology import Limits, ShardName
 from eloledger_ledger.log import LOGS, log_name
 from eloledger_ledger.rows import concat, conform, stamps_of
 from eloledger_ledger.writer import Writer
 from eloledger_model.state import Array
 
 T = TypeVar("T")
+
+_UNKNOWN_ROW = "the repeat index names a row that the ledger does not have"
 
 
 @dataclass
@@ -31,11 +33,11 @@ class Log:
 
 
 class Journal:
-    def __init__(self, writer: Writer, runtime: Runtime) -> None:
+    def __init__(self, writer: Writer, runtime: Runtime, limits: Limits) -> None:
         self.writer = writer
         self.last_stamp = writer.manifest.sealed_through
         self.unsealed_rows = 0
-        self._runtime = runtime
+        self._runtime, self._limits = runtime, limits
         self._writing = asyncio.Lock()
         self._in_flight: set[int] = set()
         self._unsealed: list[tuple[int, pa.RecordBatch]] = []
@@ -74,14 +76,16 @@ class Journal:
 
     async def rows_at(self, stamps: Array) -> pa.RecordBatch:
         """The committed rows with these stamps, which ascend."""
+        self.writer.check()  # The shards of a replaced writer may have caught up on its successor's rows.
         sealed = stamps[stamps < self._unsealed[0][0]] if self._unsealed else stamps
         recent, found = stamps[len(sealed) :], []
         while len(recent):
             first, rows = self._unsealed[bisect.bisect_right(self._unsealed, recent[0], key=_stamp) - 1]
             wanted, recent = np.split(recent, [np.searchsorted(recent, first + len(rows))])
+            assert len(wanted), _UNKNOWN_ROW
             found.append(conform(rows.take(wanted - first)))
         rows = concat([*(await self._runtime.offload(self.writer.rows_at, sealed) if len(sealed) else ()), *found])
-        assert np.array_equal(stamps_of(rows), stamps), "the repeat index names a row that the ledger does not have"
+        assert np.array_equal(stamps_of(rows), stamps), _UNKNOWN_ROW
         return rows
 
     async def write(self, work: Callable[..., T], *arguments: Any) -> T:
@@ -104,18 +108,19 @@ class Journal:
             await self._runtime.offload(self._tidy, tuple(log.name for log in spent))
             self._logs = [log for log in self._logs if log not in spent]
 
-    async def keep_under(self, unsealed_rows: int) -> None:
+    async def keep_up(self) -> None:
         """Holds a commit back while sealing is too far behind."""
-        if self.unsealed_rows >= unsealed_rows:
+        most_rows = 4 * self._limits.segment_rows
+        if self.unsealed_rows >= most_rows:
             async with self._writing:  # The seal that is under way may be enough.
-                still_behind = self.unsealed_rows >= unsealed_rows
+                still_behind = self.unsealed_rows >= most_rows
             if still_behind:
                 await self.seal()
 
     def _tidy(self, spent_logs: tuple[str, ...]) -> None:
         store = self.writer.store
         store.delete(name for name in store.names(LOGS) if name.startswith(spent_logs))
-        self.writer.compact()
+        self.writer.compact(self._limits.compact_at_segments)
 
 
 def _stamp(frame: tuple[int, pa.RecordBatch]) -> int:

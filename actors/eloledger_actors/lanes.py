@@ -109,7 +109,7 @@ class Lanes:
         while lane.queue:
             parts: list[_Part] = []
             try:
-                await self._journal.keep_under(4 * self._limits.segment_rows)
+                await self._journal.keep_up()
                 await self._pulse.until(lambda: self._next_parts(lane))
                 parts = self._next_parts(lane)
                 await self._take_turn(lane, parts)

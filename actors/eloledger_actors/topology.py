@@ -76,6 +76,7 @@ class Limits:
     queued_calls: int = 16_384
     segment_rows: int = 1 << 18
     """Sealing starts at this many unsealed rows, and commits wait for it at four times as many."""
+    compact_at_segments: int = 8
     snapshot_rows: int = 1 << 21
     index_rows: int = 1 << 19
     """How many attempts a shard's repeat index keeps in memory before it writes them out."""

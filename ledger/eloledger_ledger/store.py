@@ -14,6 +14,9 @@ from eloledger_model.errors import InputError, LedgerInUseError, StorageError
 UNFINISHED = "unfinished"
 """The folder where a file waits until it is whole. Opening a ledger empties it."""
 
+DERIVED = "derived"
+"""The folder for what is computed from the rows, such as mastery. An erasure empties it."""
+
 
 class Store(Protocol):
     """Names look like `folder/file`. A store can be pickled, and `str` gives its address."""

@@ -31,12 +31,10 @@ from eloledger_ledger.segments import (
     write_file,
     write_segment,
 )
-from eloledger_ledger.store import UNFINISHED, Store
+from eloledger_ledger.store import DERIVED, UNFINISHED, Store
 from eloledger_model.errors import DamagedLedgerError, EloledgerError, LedgerInUseError, StorageError
 from eloledger_model.settings import Settings
 from eloledger_model.state import Array
-
-COMPACT_AT_SEGMENTS = 8
 
 
 class Writer:
@@ -91,10 +89,10 @@ class Writer:
         """Moves the oldest unsealed rows into a segment."""
         self.append("seal", segment=self._write_segment(gathered(frames))._asdict())
 
-    def compact(self) -> None:
-        """Merges the small segments at the ledger's end, once there are enough of them."""
+    def compact(self, at_segments: int) -> None:
+        """Merges the small segments at the ledger's end, once there are this many."""
         small = self.manifest.compactable()
-        if len(small) >= COMPACT_AT_SEGMENTS:
+        if len(small) >= at_segments:
             merged = self._write_segment([rows for segment in small for rows in self._rows_of(segment)])
             replaced = [segment.file for segment in small]
             self.append("compact", segment=merged._asdict(), replaces=replaced)
@@ -119,8 +117,8 @@ class Writer:
         self.append("erase", learner=key, rows=erased_rows, rewrites=rewrites, old_head=self.manifest.head)
 
     def sweep(self) -> None:
-        """Deletes every log, and every file that the chain has let go. Every row must be sealed."""
-        found = [name for folder in (SEGMENTS, LOGS, UNFINISHED) for name in self.store.names(folder)]
+        """Deletes every log, all that was derived from the rows, and every file that the chain has let go. Every row must be sealed."""
+        found = [name for folder in (SEGMENTS, LOGS, UNFINISHED, DERIVED) for name in self.store.names(folder)]
         self.check()  # So none of these is a later writer's.
         self._delete_spare(found)
 

@@ -97,7 +97,8 @@ def _keep(home: Path, started: Future[None], stop: threading.Event) -> None:
         with _environment(quiet_environment(home) | _EMBEDDED_ONLY | {"RAY_AUTH_TOKEN": _TOKEN}):
             import ray
 
-            ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # It may hold the program's own token.
+            # It may hold the token of a Ray that the program ran before.
+            ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # type: ignore[attr-defined]
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the program imported Ray before we did.
             ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
             ray.init(
