@@ -1,4 +1,4 @@
-"""The two things that the chain says of learners: who plays untimed, and who has been erased."""
+"""What the chain says of learners and items: who plays untimed, who has been erased, and what is void."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ import pyarrow as pa
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.rows import with_columns
 from eloledger_model.answers import column
-from eloledger_model.keys import KEY
+from eloledger_model.keys import KEY, keys_of
 from eloledger_model.state import Array
 from eloledger_model.table import Table
 
@@ -41,6 +41,8 @@ class Flags:
 class Roster:
     def __init__(self, manifest: Manifest) -> None:
         self.untimed, self.erased = Flags(sorted(manifest.untimed)), Flags(manifest.erased)
+        voided = pa.array([entry.body["item"] for entry in manifest.events("void")], pa.string())
+        self.voided = Flags(to_hex(keys_of(voided)))
 
     def fill(self, rows: pa.RecordBatch, learners: Array) -> pa.RecordBatch:
         if not (self.untimed and (untimed := self.untimed.of(learners)).any()):

@@ -69,7 +69,7 @@ class Turns:
         try:
             borrowed = await loans.borrow(learners, attempts)
             stored = await self._journal.rows_at(borrowed.suspects) if len(borrowed.suspects) else None
-            verdicts = Verdicts(attempts, stored, self.roster.erased.of(learners))
+            verdicts = Verdicts(attempts, stored, self.roster.erased.of(learners), self.roster.voided.of(items))
         except BaseException:
             loans.give_back()
             raise

@@ -19,25 +19,35 @@ _REASONS = pa.array(
     [
         None,
         "this learner's data has been erased",
+        "this item has been voided",
         *(f"conflict: this learner's attempt_id is already recorded with another {name}" for name in _CONTENT),
     ]
 )
-_ERASED, _FIRST_CONFLICT = 1, 2
+_ERASED, _VOIDED, _FIRST_CONFLICT = 1, 2, 3
 
 
 class Verdicts:
-    def __init__(self, attempts: Array, stored: pa.RecordBatch | None, erased: Array) -> None:
-        """`stored` holds every earlier row that any of the attempts repeats. `erased` marks those to refuse."""
+    def __init__(self, attempts: Array, stored: pa.RecordBatch | None, erased: Array, voided: Array) -> None:
+        """`stored` holds every earlier row that any of the attempts repeats.
+
+        Those marked `erased` are refused, and so are those marked `voided` unless they repeat a stored row.
+        """
         self._stored, self._erased = stored, erased
         self._earlier = earlier = len(stored) if stored else 0
         if stored:
             known = attempt_keys(keys_of(stored["learner_id"]), stored["attempt_id"])
             attempts = np.concatenate([known, attempts], dtype=attempts.dtype)
         identities, slots = distinct(attempts)
+        self._refused = refused = erased
+        if voided.any():
+            self._refused = refused = erased | (voided & (slots[earlier:] >= earlier))
+            attempts = attempts.copy()
+            attempts[earlier:][refused] = 0  # What is refused takes no identity from a later row of the same batch.
+            identities, slots = distinct(attempts)
         self._identity = slots[earlier:]
-        self.all_new = len(identities) == len(attempts) and not erased.any()
+        self.all_new = len(identities) == len(attempts) and not refused.any()
         firsts = np.arange(len(erased)) if self.all_new else first_rows(slots)[earlier:] - earlier
-        self.new: Array = firsts if self.all_new else firsts[~erased[firsts]]
+        self.new: Array = firsts if self.all_new else firsts[~refused[firsts]]
         """The positions of the attempts to commit."""
 
     def results(self, given: pa.RecordBatch, committed: pa.RecordBatch | None) -> pa.RecordBatch:
@@ -48,11 +58,11 @@ class Verdicts:
         own_rows = np.arange(len(sources) - len(given), len(sources))
         source_of = np.arange(self._earlier + len(given))
         source_of[self._identity[self.new]] = self._earlier + np.arange(len(self.new))
-        source = np.where(self._erased, own_rows, source_of[self._identity])
+        source = np.where(self._refused, own_rows, source_of[self._identity])
         statuses = np.full(len(given), _DUPLICATE)
         statuses[self.new] = _APPLIED
-        reasons = np.where(self._erased, _ERASED, 0)
-        repeats = np.flatnonzero((statuses == _DUPLICATE) & ~self._erased)
+        reasons = np.select([self._erased, self._refused], [_ERASED, _VOIDED])
+        repeats = np.flatnonzero((statuses == _DUPLICATE) & ~self._refused)
         reasons[repeats] = _conflicts(sources.take(own_rows[repeats]), sources.take(source[repeats]))
         statuses[reasons != 0] = _REJECTED
         results = sources.take(np.where(reasons != 0, own_rows, source))
