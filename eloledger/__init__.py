@@ -18,6 +18,7 @@ from eloledger_model.errors import (
 
 if TYPE_CHECKING:
     from eloledger.engine import Engine, open
+    from eloledger.explaining import explain
     from eloledger.importing import import_file
     from eloledger.queries import sql
     from eloledger.records import Learner, NextItem
@@ -36,6 +37,7 @@ __all__ = [
     "OverloadedError",
     "StorageError",
     "UnavailableError",
+    "explain",
     "import_file",
     "open",
     "replay",
@@ -48,6 +50,7 @@ _MODULES = {
     "Engine": "engine",
     "Learner": "records",
     "NextItem": "records",
+    "explain": "explaining",
     "import_file": "importing",
     "open": "engine",
     "replay": "replaying",
