@@ -13,6 +13,7 @@ from eloledger import arguments
 from eloledger.intake import attempts_from, items_from
 from eloledger.records import Answered, Learner, Location, NextItem, Summary
 from eloledger.submitting import submit_all
+from eloledger_actors.controls import Voided
 from eloledger_actors.coordinator import Coordinator, Setup
 from eloledger_actors.reads import ShardInfo
 from eloledger_actors.session import Session
@@ -144,6 +145,14 @@ class Engine:
         if unknown := set(ids.to_pylist()) - set(self.items(ids)["item_id"].to_pylist()):
             raise InputError(f"There is no item {min(unknown)!r}.")
         return self.register_items(pa.table({"item_id": ids, "retired": pa.repeat(True, len(ids))}))
+
+    def void(self, item_id: str) -> Voided:
+        """Retires a broken item for good, refuses new answers to it, and takes back all that it did to ratings.
+
+        No stored result changes. Traffic waits while the ledger is replayed without the item.
+        """
+        [text] = arguments.ids("item_id", [item_id]).to_pylist()
+        return self.session.run(lambda engine: engine.controls.void(text))
 
     def set_untimed(self, learner_ids: Iterable[str], untimed: bool = True) -> None:
         """Only accuracy counts for these learners, whatever times their attempts carry."""

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from eloledger_actors.alarms import Alarms
+from eloledger_actors.alarms import ALARMS, Alarms
 from eloledger_actors.gates import Gates
 from eloledger_actors.hosts import ShardLostError
 from eloledger_actors.inventory import Inventory
@@ -17,26 +18,33 @@ from eloledger_actors.pulse import Pulse
 from eloledger_actors.roster import to_hex
 from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.turns import Turns
+from eloledger_ledger.cut import Cut
 from eloledger_ledger.erasure import Receipt
-from eloledger_ledger.rows import BATCH_ROWS, conform, repeated
-from eloledger_ledger.schema import ROW
+from eloledger_ledger.manifest import Manifest
+from eloledger_ledger.rows import BATCH_ROWS, conform, repeated, with_columns
+from eloledger_ledger.schema import CATALOG, ROW
 from eloledger_model.answers import state_keys
 from eloledger_model.errors import InputError
 from eloledger_model.keys import keys_of
 from eloledger_model.rating import start_items
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.state import Array
+from eloledger_model.table import MISSING
+from eloledger_replay.voiding import adjustments_without, item_columns
+
+
+@dataclass(frozen=True)
+class Voided:
+    item_id: str
+    answers: int
+    """How many had been given to it."""
+    learners_adjusted: int
+    items_adjusted: int
 
 
 def item_adjustments(item_ids: pa.Array, states: Array) -> pa.RecordBatch:
-    return pa.record_batch(
-        {
-            "kind": repeated("item_adjustment", pa.string(), len(states)),
-            "item_id": item_ids,
-            "item_difficulty_after": pa.array(states["difficulty"]),
-            "item_error_after": pa.array(states["error"], pa.float32()),
-        }
-    )
+    kinds = repeated("item_adjustment", pa.string(), len(states))
+    return pa.record_batch({"kind": kinds, "item_id": item_ids, **item_columns(states)})
 
 
 @dataclass
@@ -59,16 +67,8 @@ class Controls:
 
     async def register(self, items: pa.RecordBatch) -> int:
         """Returns how many items were new or changed."""
-        writer, inventory = self._journal.writer, self._inventory
         async with self.drained():
-            changed = inventory.catalog.changes(items)
-            if len(changed):
-                # The starts go first: if the rest fails, repeating the call finds the items still unregistered.
-                keys, states = await self._start(changed)
-                await self._journal.write(writer.register, changed, self._journal.last_stamp)
-                inventory.register(changed)
-                inventory.update(keys, states)
-            return len(changed)
+            return await self._register(items)
 
     async def change_rule(self, rule: str | None, constants: dict[str, float], rating_per: str | None) -> Settings:
         """Under the same rule, the constants that are not named stay as they are."""
@@ -110,7 +110,31 @@ class Controls:
                 self._supervisor.end_all("a learner was erased")  # Their successors start from the ledger alone.
             await self._journal.write(writer.sweep)
             await self._journal.write(self._drop_caches)
+            # Only the newest file of alarms counts, and a failure may have left an older one that names the learner.
+            await self._journal.write(lambda: writer.store.delete(writer.store.names(ALARMS)[:-1]))
         return Receipt.of(writer.manifest.events("erase")[writer.manifest.erased.index(key)])
+
+    async def void(self, item_id: str) -> Voided:
+        """Repeating it finishes what a failure left undone, and after that changes nothing."""
+        writer, roster, ids = self._journal.writer, self._turns.roster, pa.array([item_id])
+        async with self.drained():
+            items, key = self._inventory.bank.items, keys_of(ids)
+            if items.find(key)[0] == MISSING:
+                raise InputError(f"There is no item {item_id!r}.")
+            await self._register(pa.record_batch({"item_id": ids, "retired": [True]}))
+            if not roster.voided.of(key)[0]:
+                await self._append("void", item=item_id)
+                roster.voided.set(key, True)
+            if item_id not in _outcomes(writer.manifest):
+                voided = [entry.body["item"] for entry in writer.manifest.events("void")]
+                rows = await self._journal.write(lambda: adjustments_without(Cut.take(writer.store), voided))
+                await self.adjust(rows)
+                await self._journal.seal()
+                counts = pc.count_distinct(rows["learner_id"]).as_py(), pc.count(rows["item_id"]).as_py()
+                await self._append(
+                    "voided", outcome=asdict(Voided(item_id, int(items.get(key)["attempts"][0]), *counts))
+                )
+            return _outcomes(writer.manifest)[item_id]
 
     async def adjust(self, rows: pa.RecordBatch) -> None:
         """Commits adjustments, inside `drained`. Each `BATCH_ROWS` of them count whole or not at all."""
@@ -124,6 +148,18 @@ class Controls:
                 except ShardLostError:
                     continue
                 break
+
+    async def _register(self, items: pa.RecordBatch) -> int:
+        inventory, items = self._inventory, conform(items, CATALOG)
+        retired = pc.if_else(self._turns.roster.voided.of(keys_of(items["item_id"])), True, items["retired"])
+        changed = inventory.catalog.changes(with_columns(items, {"retired": retired}))
+        if len(changed):
+            # The starts go first: if the rest fails, repeating the call finds the items still unregistered.
+            keys, states = await self._start(changed)
+            await self._journal.write(self._journal.writer.register, changed, self._journal.last_stamp)
+            inventory.register(changed)
+            inventory.update(keys, states)
+        return len(changed)
 
     async def _start(self, items: pa.RecordBatch) -> tuple[Array, Array]:
         """Puts the items that nobody has answered at their starts. Returns every item's key and state."""
@@ -139,3 +175,8 @@ class Controls:
     async def _append(self, kind: str, **details: Any) -> None:
         after = self._journal.last_stamp
         await self._journal.write(lambda: self._journal.writer.append(kind, after=after, **details))
+
+
+def _outcomes(manifest: Manifest) -> dict[str, Voided]:
+    """The voids that were finished."""
+    return {entry.body["outcome"]["item_id"]: Voided(**entry.body["outcome"]) for entry in manifest.events("voided")}

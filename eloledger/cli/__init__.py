@@ -11,7 +11,7 @@ import traceback
 
 import click
 
-from eloledger.cli import catalog, importing, replay, simulate, sql
+from eloledger.cli import catalog, explain, importing, replay, simulate, sql, undoing
 from eloledger.cli.output import printable
 from eloledger_model.errors import DamagedLedgerError, EloledgerError, InputError
 
@@ -34,6 +34,9 @@ for command in (
     importing.import_,
     replay.replay,
     replay.restore,
+    explain.explain,
+    undoing.void,
+    undoing.erase,
     sql.sql,
     catalog.register,
     catalog.next_,

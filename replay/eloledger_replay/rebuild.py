@@ -7,8 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from eloledger_ledger.rows import repeated
+from eloledger_ledger.rows import conform, one_batch, repeated
+from eloledger_ledger.schema import ROW
 from eloledger_model.answers import RULE_INPUTS, Sides, first_skills
 from eloledger_model.digest import Totals, totals_of
 from eloledger_model.errors import DamagedLedgerError
@@ -24,15 +26,19 @@ U = TypeVar("U")
 COLUMNS = (*RULE_INPUTS, *Step._fields, "recorded_at", "kind", "state")
 DICTIONARIES = ("learner_id", "item_id", "kind", "scale", "selection")
 
+_SCOPES = {"learner": [], "domain": ["scale"], "skill": ["skill_ids"]}
+
 
 class Rebuild:
     def __init__(self, versions: Sequence[Settings], *, keep_names: bool = False) -> None:
-        """`keep_names` makes `table` possible, at the cost of holding every id."""
+        """`keep_names` makes `names` and `table` possible, at the cost of holding every id."""
         self.ratings = Ratings(versions)
         self.trusted = 0
         """How many rows set a state, and were taken as given."""
         self.erased = 0
-        self._names: dict[str, list[pa.RecordBatch]] | None = {"learner": [], "item": []} if keep_names else None
+        self._names: dict[str, list[pa.RecordBatch]] | None = None
+        if keep_names:
+            self._names = {side: [] for side in Sides._fields}
 
     def advance(self, rows: pa.RecordBatch) -> Array:
         """Returns a row for each field of `Step`."""
@@ -46,7 +52,8 @@ class Rebuild:
             for side, names in self._names.items():
                 slots = answers[f"{side}_slot"] - getattr(known, side)
                 new = np.flatnonzero(slots >= 0)
-                names.append(self._names_in(side, rows.take(new[first_rows(slots[new])])))
+                naming = self._naming(side)
+                names.append(rows.select(naming.names).take(new[first_rows(slots[new])]).cast(naming))
         if trusted := int(np.count_nonzero(kinds)):
             self.trusted += trusted
             self.erased += int(np.count_nonzero(kinds == ERASED))
@@ -58,25 +65,25 @@ class Rebuild:
     def totals(self) -> Totals:
         return totals_of(self.ratings.tables, self.ratings.rating_per)
 
+    def names(self, side: str) -> pa.RecordBatch:
+        """By slot: the columns by which a row names each state."""
+        assert self._names is not None
+        return one_batch(pa.Table.from_batches(self._names[side], self._naming(side)))
+
     def table(self) -> pa.Table:
         """Every learner's rating and every item's difficulty."""
-        assert self._names is not None
         parts = []
         for side, value in (("learner", "rating"), ("item", "difficulty")):
-            names, states = pa.Table.from_batches(self._names[side], _NAMES), getattr(self.ratings.tables, side).states
-            columns = {"kind": repeated(side, pa.string(), len(names)), "id": names["id"], "scope": names["scope"]}
+            names, states = conform(self.names(side)), getattr(self.ratings.tables, side).states
+            columns = {"kind": repeated(side, pa.string(), len(names)), "id": names[f"{side}_id"]}
+            columns["scope"] = pc.coalesce(names["scale"], first_skills(names["skill_ids"]))
             columns |= {"rating": states[value], "standard_error": states["error"], "attempts": states["attempts"]}
             parts.append(pa.table(columns).filter(states["error"] != 0))
         return pa.concat_tables(parts)
 
-    def _names_in(self, side: str, rows: pa.RecordBatch) -> pa.RecordBatch:
-        scopes = pa.nulls(len(rows), pa.string())
-        if side == "learner" and self.ratings.rating_per != "learner":
-            scopes = rows["scale"] if self.ratings.rating_per == "domain" else first_skills(rows["skill_ids"])
-        return pa.record_batch([rows[f"{side}_id"].cast(pa.string()), scopes.cast(pa.string())], schema=_NAMES)
-
-
-_NAMES = pa.schema({"id": pa.string(), "scope": pa.string()})
+    def _naming(self, side: str) -> pa.Schema:
+        scope = _SCOPES["skill" if side == "skill" else self.ratings.rating_per]
+        return pa.schema(map(ROW.field, ["item_id"] if side == "item" else ["learner_id", *scope]))
 
 
 def read_ahead(read: Callable[[T], U], sources: Iterable[T], depth: int = 2) -> Iterator[U]:

@@ -1,0 +1,62 @@
+"""The adjustments that put every rating where it would be had nobody ever answered the voided items.
+
+They are worked out from the ledger's start, and owe nothing to earlier voids. So it does not matter how many of an
+interrupted void's rows were committed: the next one finds what is still out of place.
+"""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger_ledger.cut import Cut
+from eloledger_ledger.rows import concat, conform, repeated, with_columns
+from eloledger_model.compiled import kernel
+from eloledger_model.rating import start_learner
+from eloledger_model.state import Array
+from eloledger_model.table import opaque
+from eloledger_replay.advance import encode_states
+from eloledger_replay.counterfactual import VOID, Counterfactual
+from eloledger_replay.reading import rated_rows
+from eloledger_replay.rebuild import Rebuild
+
+
+def adjustments_without(cut: Cut, item_ids: Collection[str]) -> pa.RecordBatch:
+    actual = Rebuild(cut.manifest.versions, keep_names=True)
+    wanted = Counterfactual(cut.manifest.versions, without_items=item_ids)
+    for rows in rated_rows(cut):
+        actual.advance(rows)
+        if len(remaining := wanted.remaining(rows)):
+            wanted.advance(remaining)
+    return concat([conform(rows) for rows in _adjustments(actual, wanted)])
+
+
+def _adjustments(actual: Rebuild, wanted: Rebuild) -> Iterator[pa.RecordBatch]:
+    for side, table in actual.ratings.tables._asdict().items():
+        now, states = table.states, getattr(wanted.ratings.tables, side).get(table.keys)
+        if side == "learner":  # Some have answered nothing else.
+            _start_learners(actual.ratings.rulebook, states)
+        if side != "skill":  # The answers were given, and stay in the totals. They are no practice in a skill, though.
+            states["attempts"] = now["attempts"]
+        moved = now.view(opaque(now.dtype)) != states.view(opaque(now.dtype))
+        if side != "skill":  # Neither a voided item nor the state that rows without an id point to is touched.
+            moved &= (now["error"] != 0) & (states["error"] != 0)
+        slots = np.flatnonzero(moved)
+        columns = item_columns(states[slots]) if side == "item" else {"state": encode_states(states.take(slots))}
+        for name, text in (("kind", f"{side}_adjustment"), ("selection", VOID)):
+            columns[name] = repeated(text, pa.string(), len(slots))
+        yield with_columns(actual.names(side).take(slots), columns)
+
+
+def item_columns(states: Array) -> dict[str, pa.Array]:
+    """How an adjustment gives these items' states."""
+    return {
+        "item_difficulty_after": pa.array(states["difficulty"]),
+        "item_error_after": pa.array(states["error"], pa.float32()),
+    }
+
+
+@kernel
+def _start_learners(rulebook: Array, learners: Array) -> None:
+    for slot in range(len(learners)):
+        start_learner(rulebook[len(rulebook) - 1], learners[slot])
