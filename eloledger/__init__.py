@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from eloledger.records import Learner, NextItem
     from eloledger.replaying import replay
     from eloledger.restoring import restore
+    from eloledger.service.status import status
     from eloledger.simulating import simulate
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "restore",
     "simulate",
     "sql",
+    "status",
 ]
 
 _MODULES = {
@@ -57,6 +59,7 @@ _MODULES = {
     "restore": "restoring",
     "simulate": "simulating",
     "sql": "queries",
+    "status": "service.status",
 }
 
 

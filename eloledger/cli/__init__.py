@@ -11,7 +11,7 @@ import traceback
 
 import click
 
-from eloledger.cli import catalog, explain, importing, replay, simulate, sql, undoing
+from eloledger.cli import catalog, explain, importing, replay, serve, simulate, sql, status, undoing
 from eloledger.cli.output import printable
 from eloledger_model.errors import DamagedLedgerError, EloledgerError, InputError
 
@@ -38,6 +38,9 @@ for command in (
     undoing.void,
     undoing.erase,
     sql.sql,
+    serve.serve,
+    serve.token,
+    status.status,
     catalog.register,
     catalog.next_,
     catalog.rule,

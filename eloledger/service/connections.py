@@ -1,0 +1,73 @@
+"""uvicorn's HTTP connection, with the limits that it lacks: no client can hold memory or a socket without end."""
+
+import asyncio
+from http import HTTPStatus
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from eloledger.service import limits
+from eloledger.service.replies import problem
+
+
+class Connection(HttpToolsProtocol):
+    _head_bytes = 0
+    """What has come since the last whole head or piece of a body."""
+    _awaited: object = ()
+    """The request that the client was slow about at the last look."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._watch = self.loop.call_later(limits.PATIENCE_SECONDS, self._look)
+        if len(self.connections) > limits.MOST_CONNECTIONS:
+            self._refuse(503, f"The service is full: it holds at most {limits.MOST_CONNECTIONS:,} connections.")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watch.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        request = self.cycle
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self.cycle is not request:
+            self._head_bytes = 0
+            if len(self.pipeline) > limits.MOST_PIPELINED:
+                self.transport.abort()
+        elif self._head_bytes > limits.MOST_HEAD_BYTES:
+            self._refuse(431, f"The request's head is above the limit of {limits.MOST_HEAD_BYTES:,} bytes.")
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "This is not a valid HTTP request. In a path, percent-encode an id.")
+
+    def _refuse(self, status: int, detail: str) -> None:
+        if self.transport.is_closing():
+            return
+        body, content_type, _, others = problem(status, detail)
+        head = [
+            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: {content_type}".encode(),
+            b"content-length: %d\r\nconnection: close" % len(body),
+            *map(b": ".join, others),
+        ]
+        self.transport.write(b"\r\n".join([*head, b"", body]))
+        self.transport.close()
+
+    def _look(self) -> None:
+        if not self._waits_for_client():
+            self._awaited = ()
+        elif self._awaited is self.cycle:
+            return self.transport.abort()
+        else:
+            self._awaited = self.cycle
+        self._watch = self.loop.call_later(limits.PATIENCE_SECONDS, self._look)
+        return None
+
+    def _waits_for_client(self) -> bool:
+        if self.cycle is None or self.transport.get_write_buffer_size():
+            return True
+        if self.cycle.response_complete:
+            return self.timeout_keep_alive_task is None  # It runs only while the connection is idle.
+        return self.cycle.more_body

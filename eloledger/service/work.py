@@ -1,0 +1,50 @@
+"""Jobs that run beside the coordinator, wherever that is. They take and return only what pickles."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger import arguments
+from eloledger.service.shapes import Choice, Condition, Shard
+from eloledger_actors.coordinator import Coordinator
+from eloledger_model.errors import EloledgerError
+
+
+async def choose(learners: dict[Choice, list[str]], engine: Coordinator) -> list[pa.RecordBatch]:
+    return [
+        await engine.reads.choose(arguments.ids("learner_id", ids), it.count, it.skill, it.scale, it.seed)
+        for it, ids in learners.items()
+    ]
+
+
+async def item_page(offset: int, limit: int, engine: Coordinator) -> tuple[pa.RecordBatch, int]:
+    """Some items, in the order in which they were first seen, and how many there are in all."""
+    items = await engine.reads.items(None)
+    wanted = np.arange(min(offset, len(items)), min(offset + limit, len(items)))
+    return items.take(wanted), len(items)  # A slice would pickle with its whole parent.
+
+
+async def condition(engine: Coordinator) -> Condition:
+    journal, lanes = engine.journal, engine.lanes
+    troubles = [str(post.failure) for post in engine.supervisor.posts.values() if post.failure]
+    try:
+        journal.writer.check()
+    except EloledgerError as error:
+        troubles.insert(0, str(error))
+    shards = [Shard(*shard) for shard in await engine.reads.shards()]
+    unsealed = unsealed_frames(engine)
+    return Condition(
+        trouble=troubles[0] if troubles else None,
+        nodes=sorted({shard.node for shard in shards if shard.node}),
+        shards=shards,
+        queued_rows=lanes.queued_rows,
+        queued_calls=lanes.queued_calls,
+        unsealed_rows=journal.unsealed_rows,
+        unsealed_seconds=round(max(time.time() - unsealed[0][0] / 1e9, 0), 3) if unsealed else 0.0,
+    )
+
+
+def unsealed_frames(engine: Coordinator) -> list[tuple[int, pa.RecordBatch]]:
+    """The committed rows that are not in Parquet yet, oldest first, each frame with its first stamp."""
+    return engine.journal._unsealed
