@@ -47,8 +47,12 @@ def write_entry(store: Store, number: int, previous: str | None, body: dict[str,
 
 
 def read_entry(store: Store, number: int) -> Entry:
+    return _next_entry(map(store.read, [entry_name(number)]), number)
+
+
+def _next_entry(files: Iterator[memoryview], number: int) -> Entry:
     try:
-        data = bytes(store.read(entry_name(number)))
+        data = bytes(next(files))
     except FileNotFoundError:
         raise DamagedLedgerError(f"{entry_name(number)} is missing.", entry_name(number)) from None
     line = data.partition(b"\n")[0]
@@ -62,8 +66,11 @@ def read_entry(store: Store, number: int) -> Entry:
 def read_chain(store: Store) -> Iterator[Entry]:
     numbers = [name.removeprefix(f"{CHAIN}/").removesuffix(".jsonl") for name in store.names(CHAIN)]
     previous = None
-    for number in range(max((int(number) for number in numbers if number.isdecimal()), default=-1) + 1):
-        entry = read_entry(store, number)
+    length = max((int(number) for number in numbers if number.isdecimal()), default=-1) + 1
+    length = min(length, len(numbers) + 1)  # With fewer files than that, one of these is missing.
+    files = store.read_each(list(map(entry_name, range(length))))
+    for number in range(length):
+        entry = _next_entry(files, number)
         if entry.body["previous"] != previous:
             file = entry_name(max(number - 1, 0))
             raise DamagedLedgerError(f"{file} is not the entry that the chain goes on from.", file, well_formed=True)

@@ -3,7 +3,7 @@
 import errno
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -25,10 +25,13 @@ class Store(Protocol):
         """Writes a file whole or not at all. Raises `FileExistsError` if the name is taken."""
 
     def append(self, log: str, slot: int, chunks: Iterable[Bytes]) -> None:
-        """Adds a frame to files whose names start with `log`. Slots count from 0, and a failure ends the log."""
+        """Adds a frame to a log. Slots count from 0, and a failure ends the log."""
 
     def read(self, name: str) -> memoryview:
         """Raises `FileNotFoundError` if there is no such file."""
+
+    def read_each(self, names: Sequence[str]) -> Iterator[memoryview]:
+        """`read` for many small files, in order. A distant store fetches them side by side."""
 
     def read_log(self, name: str) -> memoryview:
         """Like `read`, for a file that may be growing. What it returns is durable."""
@@ -79,6 +82,9 @@ class FolderStore:
 
     def read(self, name: str) -> memoryview:
         return self._disk.read(self.root / name, immutable=True)
+
+    def read_each(self, names: Sequence[str]) -> Iterator[memoryview]:
+        return map(self.read, names)
 
     def read_log(self, name: str) -> memoryview:
         path = self.root / name
@@ -150,12 +156,20 @@ class FolderStore:
 
 
 def store_at(address: str | os.PathLike[str]) -> Store:
-    if "://" in os.fspath(address):
-        raise InputError(f"{address} is not a folder's path.")
+    text = os.fspath(address)
+    if text.lower().startswith("s3://"):
+        from eloledger_ledger.s3 import S3Store
+
+        return S3Store(text)
+    if "://" in text or text.lower().startswith("s3:/"):  # The second is what `Path` makes of an S3 address.
+        raise InputError(f"{address} is neither a folder's path nor an address of the form s3://BUCKET/PREFIX.")
     return FolderStore(Path(address).expanduser().absolute())
 
 
 def cache_of(store: Store) -> Store:
     """Where this machine keeps a ledger's snapshots and indexes, which can be deleted at any time."""
-    assert isinstance(store, FolderStore)
-    return FolderStore(store.root / "cache", durable=False)
+    if isinstance(store, FolderStore):
+        return FolderStore(store.root / "cache", durable=False)
+    from eloledger_ledger.s3 import NodeCache
+
+    return NodeCache(str(store))

@@ -1,7 +1,11 @@
 """SQL over a cut of the ledger, sealed and unsealed rows alike. DuckDB is kept from downloading anything."""
 
 import glob
+import shutil
+import tempfile
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -9,7 +13,7 @@ import pyarrow as pa
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.rows import conform
 from eloledger_ledger.schema import ATTEMPT, ROW, STEP
-from eloledger_ledger.segments import row_groups
+from eloledger_ledger.segments import Segment, row_groups
 from eloledger_ledger.store import FolderStore
 from eloledger_model.priors import PROVISIONAL_ITEM_ERROR, PROVISIONAL_LEARNER_ERROR
 
@@ -67,17 +71,34 @@ def offline_duckdb() -> duckdb.DuckDBPyConnection:
 def connect(cut: Cut) -> duckdb.DuckDBPyConnection:
     """Every segment is checked against the chain first, because DuckDB would read a damaged one without a word."""
     connection, store, segments = offline_duckdb(), cut.store, cut.manifest.segments
-    root = store.root if isinstance(store, FolderStore) else None
-    on_disk = [segment for segment in segments if root and segment.file not in cut.pinned]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda segment: len(cut.read(segment)), on_disk))
+    on_disk = [segment for segment in segments if segment.file not in cut.pinned]
     others = [conform(rows) for segment in segments[len(on_disk) :] for rows in row_groups(cut.read(segment))]
-    connection.register("in_memory", pa.Table.from_batches(others + cut.unsealed, ROW))
+    in_memory = pa.Table.from_batches(others + cut.unsealed, ROW)
+    connection.register("in_memory", in_memory)
     connection.register("catalog", pa.table(cut.manifest.catalog(store)))
     rows = connection.table("in_memory")
-    if root and on_disk:
-        files = [glob.escape(str(root / segment.file)) for segment in on_disk]
+    if on_disk:
+        files = [glob.escape(str(file)) for file in _checked_files(cut, on_disk, owner=in_memory)]
         rows = connection.read_parquet(files, hive_partitioning=False).union(rows)
     rows.create_view("ledger")
     connection.execute(_VIEWS.replace("{scope}", _SCOPES[cut.manifest.versions[0].rating_per]))
     return connection
+
+
+def _checked_files(cut: Cut, segments: list[Segment], owner: object) -> list[Path]:
+    """Segments that are not in a folder are copied to a private one, which goes when `owner` does."""
+    in_place = cut.store.root if isinstance(cut.store, FolderStore) else None
+    root = in_place or Path(tempfile.mkdtemp(prefix="eloledger-sql-"))
+    if not in_place:
+        weakref.finalize(owner, shutil.rmtree, root, ignore_errors=True)
+
+    def check(segment: Segment) -> Path:
+        data = cut.read(segment)
+        if in_place:
+            return in_place / segment.file
+        copy = root / f"{segment.sha256}.parquet"
+        copy.write_bytes(data)
+        return copy
+
+    with ThreadPoolExecutor(None if in_place else 4) as pool:
+        return list(pool.map(check, segments))
