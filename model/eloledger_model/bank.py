@@ -13,19 +13,14 @@ import pyarrow.compute as pc
 
 from eloledger_model.answers import first_skills
 from eloledger_model.errors import InputError
-from eloledger_model.keys import KEY, keys_of, read_only, within
+from eloledger_model.keys import KEY, keys_of
+from eloledger_model.menus import Request
 from eloledger_model.ratings import Ratings
-from eloledger_model.selection import PICK, Menu, pick_all, streams_of
+from eloledger_model.selection import PICK, Menu, pick_all
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.shelves import SHELF, Shelves
-from eloledger_model.state import ITEM, SKILL, Array, record
+from eloledger_model.state import ITEM, Array, record
 from eloledger_model.table import MISSING, Table, grown, put
-
-MOST_SCOPES = 16
-"""How many of a learner's ratings one choice reads. Past that, the seed decides which."""
-
-FEW_SHELVES, SPARE_SHELVES = 8, 5
-"""`steady` reads a learner's state in every skill if there are few, and otherwise in this many more than it picks."""
 
 _DESCRIPTION = record(scale=KEY, skill=KEY, option_count="i8", skills_start="i8", skills_end="i8", retired="i8")
 _MOST_VIEWS = 4096
@@ -67,6 +62,8 @@ class Bank:
     ) -> Array:
         """Adds items, or replaces what was said of them. Returns their slots."""
         slots = self.items.place(keys)
+        if not len(slots):
+            return slots
         described = np.zeros(len(keys), _DESCRIPTION)
         described["scale"], described["skill"] = keys_of(scales), keys_of(first_skills(skill_ids))
         described["option_count"], described["retired"] = option_counts, retired
@@ -105,52 +102,27 @@ class Bank:
         if count < 0:
             raise InputError(f"count is {count}, but must not be negative.")
         view = _View(skill, scale, settings.rating_per, settings.constants["start_difficulty"])
-        fine = self._shelves(view._replace(by_skill=settings.rule == "steady"))
-        picks = np.zeros((len(learner_keys), min(count, len(fine.slots))), PICK)
-        if picks.size:
-            menu = yield from self._menu(settings, view, fine, read_only(learner_keys), picks.shape[1], seed)
-            self._pick(self._rulebooks(settings)[0], view, fine, menu, picks)
-        return Picks(*(picks[name].ravel() for name in Picks._fields))
+        steady = settings.rule == "steady"
+        shelves = self._shelves(view._replace(by_skill=steady))
+        count = min(count, len(shelves.slots))
+        picks = np.zeros(0, PICK)
+        if count and len(learner_keys):
+            request, (book, general_book) = Request(shelves, learner_keys, count, seed), self._rulebooks(settings)
+            if request.has_few_shelves:
+                menu = yield from request.every_shelf(with_skills=steady)
+            else:
+                scopes = self._shelves(view)
+                menu = yield from request.likely_shelves(
+                    lambda *asked: self._pick(general_book, view, scopes, *asked)["slot"]
+                )
+            picks = self._pick(book, view, shelves, menu, count).ravel()
+        return Picks(*(picks[name].copy() for name in Picks._fields))
 
-    def _menu(
-        self, settings: Settings, view: _View, fine: Shelves, learner_keys: Array, count: int, seed: int
-    ) -> Generator[tuple[Array, Array], tuple[Array, Array], Menu]:
-        """Decides which shelves each learner may be served from, and asks for the states that go with them."""
-
-        def keys_in(parts: Array, shelves: Array) -> Array:
-            return within(learner_keys.repeat(shelves.shape[1]), parts.take(shelves.ravel()))
-
-        streams, scope_count = streams_of(learner_keys, seed % 2**63), len(fine.scopes)
-        first = (streams % np.uint64(scope_count)).astype(np.int64)[:, None]
-        scopes = (first + np.arange(min(scope_count, max(MOST_SCOPES, count)))) % scope_count
-        scope_keys = keys_in(fine.scopes, scopes)
-        if len(fine) <= max(FEW_SHELVES, scope_count):
-            shelves = scopes if len(fine) == scope_count else np.tile(np.arange(len(fine)), (len(streams), 1))
-            steady = settings.rule == "steady"
-            learners, skills = yield scope_keys, keys_in(fine.labels["skill"], shelves) if steady else scope_keys[:0]
-            learners, skills = (
-                _own(learners, scopes),
-                _own(skills if steady else np.zeros(shelves.size, SKILL), shelves),
-            )
-        else:
-            # Too many skills to ask about. Take those of a few items that suit the learner in general, and their last.
-            coarse = self._shelves(view)
-            learners = _own((yield scope_keys, scope_keys[:0])[0], scopes)
-            anchors = np.zeros((len(streams), min(count + SPARE_SHELVES, len(fine.slots))), PICK)
-            menu = Menu(scopes, np.zeros(scopes.shape, SKILL), learners, (scopes - first) % scope_count, ~streams)
-            self._pick(self._rulebooks(settings)[1], view, coarse, menu, anchors)
-            shelves = fine.shelf_of[fine.members(anchors["slot"].ravel())].reshape(anchors.shape)
-            scope = fine.scope_of[shelves[:, 0]]
-            learner = learners[np.arange(len(streams)), (scope - first[:, 0]) % scope_count]
-            last = fine.find(scope, learner["previous_option_count"], learner["previous_skill_tag"], shelves[:, 0])
-            shelves = np.column_stack([shelves, last])
-            skills = _own((yield scope_keys[:0], keys_in(fine.labels["skill"], shelves))[1], shelves)
-        return Menu(shelves, skills, learners, (fine.scope_of[shelves] - first) % scope_count, streams)
-
-    def _pick(self, book: Array, view: _View, shelves: Shelves, menu: Menu, picks: Array) -> None:
+    def _pick(self, book: Array, view: _View, shelves: Shelves, menu: Menu, count: int) -> Array:
         self._catch_up(view, shelves)
-        members = shelves.slots, shelves.taken, self.items.states
-        pick_all(book, tuple(shelves.ladder), members, shelves.labels, tuple(menu), picks)
+        picks, members = np.zeros((len(menu.streams), count), PICK), (shelves.slots, shelves.taken, self.items.states)
+        pick_all(book, tuple(shelves.ladder), (*members, np.empty(5, np.int64)), shelves.labels, tuple(menu), picks)
+        return picks
 
     def _rulebooks(self, settings: Settings) -> tuple[Array, Array]:
         """The settings' own, and one for the general look that comes before a learner's skills are known."""
@@ -207,11 +179,6 @@ class Bank:
             members = shelves.members(np.unique(changes))
         shelves.move(members, self._difficulties(view, shelves.slots[members]))
         shelves.changes_seen = self._change_count
-
-
-def _own(states: Array, shelves: Array) -> Array:
-    """A copy of the states that selection may write on, with a row for each learner."""
-    return grown(np.ascontiguousarray(states), len(states)).reshape(shelves.shape)
 
 
 def choose_in_memory(choosing: Choosing, ratings: Ratings) -> Picks:

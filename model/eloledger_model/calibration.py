@@ -36,6 +36,12 @@ def doubt_of(learner: Record) -> float:
 
 
 @formula
+def is_established(learner: Record) -> bool:
+    """Whether a learner is trusted, and past the first rush of improvement that their forecast lags behind."""
+    return bool(learner.attempts >= 200 and doubt_of(learner) < 0)
+
+
+@formula
 def weigh_conduct(learner: Record, answer: Record, success: bool, p_correct: float) -> None:
     """Gathers three signs of not trying. Only later answers are weighed by them, which biases no item."""
     doubt = learner.doubt

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from eloledger_model.calibration import YOUNG_ERROR
+from eloledger_model.calibration import YOUNG_ERROR, is_established
 from eloledger_model.compiled import formula
 from eloledger_model.draws import below, uniform
 from eloledger_model.forecast import Outlook, chance, difficulty_at
@@ -63,9 +63,13 @@ def near_target(stock: Stock, search: Search) -> tuple[int, bool]:
 
 @formula
 def across_band(stock: Stock, search: Search) -> int:
-    """Any free item in the band, so that a large bank is used evenly."""
-    easiest = _rank(stock, search, difficulty_at(search.outlook, HIGHEST))
-    return _any_between(stock, search, easiest, _rank(stock, search, difficulty_at(search.outlook, _LOWEST_DRAWN)))
+    """Any free item in the band, so that a large bank is used evenly. Young ones go mostly to established learners."""
+    start = _rank(stock, search, difficulty_at(search.outlook, HIGHEST))
+    end = _rank(stock, search, difficulty_at(search.outlook, _LOWEST_DRAWN))
+    rank = _any_between(stock, search, start, end, 1)
+    if rank != NONE and not is_established(search.learner) and _is_young(stock, rank):
+        return _any_between(stock, search, start, end, 6)
+    return rank
 
 
 @formula
@@ -74,12 +78,12 @@ def probe(stock: Stock, search: Search) -> int:
     level = search.learner.previous_level * POINTS_PER_LOGIT
     target = difficulty_at(Outlook(level, 1 / POINTS_PER_LOGIT, search.outlook.guess), TARGET)
     draw = 4 * uniform(search.stream, 2) - 2
-    rank = _young_above(stock, search, target) if draw > 0 else NONE
+    rank = _young_above(stock, search, target) if draw > 0 and is_established(search.learner) else NONE
     if rank != NONE:
         return rank
     aim = _rank(stock, search, target + (draw + math.copysign(1, draw)) * POINTS_PER_LOGIT)
     start = max(min(aim - 2, search.end - 5), search.start)
-    rank = _any_between(stock, search, start, min(start + 5, search.end))
+    rank = _any_between(stock, search, start, min(start + 5, search.end), 1)
     return NONE if rank == NONE else _any_equal(stock, search, rank)
 
 
@@ -91,8 +95,7 @@ def _young_above(stock: Stock, search: Search, target: float) -> int:
     first = below(search.stream, 3, size)
     for step in range(min(size, 48)):
         rank = start + (first + step) % size
-        error = stock.items[stock.slots[rung_at(stock.ladder, rank).member]].error
-        if (error == 0 or error > YOUNG_ERROR) and _is_free(stock, search, rank):
+        if _is_young(stock, rank) and _is_free(stock, search, rank):
             return rank
     return NONE
 
@@ -110,6 +113,12 @@ def _miss(stock: Stock, search: Search, rank: int) -> float:
 
 
 @formula
+def _is_young(stock: Stock, rank: int) -> bool:
+    error = stock.items[stock.slots[rung_at(stock.ladder, rank).member]].error
+    return bool(error == 0 or error > YOUNG_ERROR)
+
+
+@formula
 def _is_free(stock: Stock, search: Search, rank: int) -> bool:
     rung, seen = rung_at(stock.ladder, rank), False
     for age in range(RECENT):
@@ -118,8 +127,8 @@ def _is_free(stock: Stock, search: Search, rank: int) -> bool:
 
 
 @formula
-def _any_between(stock: Stock, search: Search, start: int, end: int) -> int:
-    rank = start + below(search.stream, 1, end - start)
+def _any_between(stock: Stock, search: Search, start: int, end: int, draw: int) -> int:
+    rank = start + below(search.stream, draw, end - start)
     for _ in range(end - start):
         if _is_free(stock, search, rank):
             return rank
@@ -136,4 +145,4 @@ def _any_equal(stock: Stock, search: Search, rank: int) -> int:
     if before.difficulty != difficulty and after.difficulty != difficulty:
         return rank
     end = rank_of(ladder, rank, search.end, difficulty, _LAST_MEMBER)
-    return _any_between(stock, search, _rank(stock, search, difficulty), end)
+    return _any_between(stock, search, _rank(stock, search, difficulty), end, 7)

@@ -53,13 +53,13 @@ def streams_of(keys: Array, seed: int) -> Array:
 def pick_all(
     rulebook: Array,
     ladder: tuple[Any, ...],
-    members: tuple[Array, Array, Array],
+    members: tuple[Array, Array, Array, Array],
     shelves: Array,
     menus: tuple[Array, ...],
     picks: Array,
 ) -> None:
     """Fills each learner's row of `picks`. The tuples are plain, since numba is slow to unpack named ones."""
-    constants, menu, stock = rulebook[0], Menu(*menus), Stock(Ladder(*ladder), *members, np.empty(5, np.int64))
+    constants, menu, stock = rulebook[0], Menu(*menus), Stock(Ladder(*ladder), *members)
     for row in range(len(picks)):
         stream = menu.streams[row]
         for scope in range(menu.learners.shape[1]):
@@ -70,6 +70,7 @@ def pick_all(
             pick.learner, pick.slot = row, NONE
             while pick.slot == NONE:  # When all that is left has been seen, the longest ago comes back first.
                 _pick(constants, stock, shelves, menu, memory, mixed(stream, turn), pick)
+                assert memory > -1, "the menu must hold enough items"
                 memory -= 1
             stock.taken[pick.slot] = True
         for turn in range(picks.shape[1]):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,9 @@ class Constant(NamedTuple):
     lowest: float
     highest: float
 
+    def clipped(self, value: float) -> float:
+        return min(max(value, self.lowest), self.highest)
+
 
 _ELO = {
     "start_rating": Constant(ORIGIN, -10_000, 10_000),
@@ -36,14 +38,14 @@ _STEADY = _ELO | {
     "k_max": Constant(POINTS_PER_LOGIT, 0, 2000),
     "speed_weight": Constant(0.8, 0, 2),
     "ability_error": Constant(190, 1, 1000),
-    "ability_drift": Constant(5, 0, 100),
-    "skill_error": Constant(110, 1, 1000),
+    "ability_drift": Constant(6, 0, 100),
+    "skill_error": Constant(125, 1, 1000),
     "novelty": Constant(175, -1000, 2000),
     "novelty_attempts": Constant(2, 0.1, 1000),
-    "form_gain": Constant(50, 0, 400),
+    "form_gain": Constant(70, 0, 400),
     "form_decay": Constant(0.3, 0.01, 1),
-    "item_error": Constant(400, 1, 1000),
-    "item_gain": Constant(1, 0, 4),
+    "item_error": Constant(330, 1, 1000),
+    "item_gain": Constant(0.9, 0, 4),
     "rushed_ms": Constant(300, 0, 60_000),
     "probe_share": Constant(0.135, 0, 1),
 }
@@ -54,7 +56,7 @@ PER_SKILL = {"offset": "skill_offsets", "novelty": "skill_novelties"}
 
 MOST_SKILLS = 512
 SKILL_BUCKETS = 2 * MOST_SKILLS
-_IN_ONE_SKILL = Constant(0, -2000, 2000)
+IN_ONE_SKILL = Constant(0, -2000, 2000)
 
 RULEBOOK = record(
     rule="i8",
@@ -84,8 +86,10 @@ class Settings:
         for name, value in self.constants.items():
             if name not in known and name not in in_skills:
                 raise InputError(f"The rule {self.rule} has no constant {name!r}. It has {', '.join(known)}.")
-            _, lowest, highest = known.get(name, _IN_ONE_SKILL)
-            if isinstance(value, bool) or not (isinstance(value, Real) and lowest <= float(value) <= highest):
+            _, lowest, highest = known.get(name, IN_ONE_SKILL)
+            if isinstance(value, bool) or not (
+                isinstance(value, int | float | np.number) and lowest <= value <= highest
+            ):
                 raise InputError(f"{name} is {value!r}, but must be a number from {lowest:g} to {highest:g}.")
         complete = {name: constant.default for name, constant in known.items()} | dict(self.constants)
         if complete["k_min"] > complete["k_max"]:
@@ -112,5 +116,5 @@ def rulebook(versions: Sequence[Settings]) -> Array:
 
 def _in_skills(constants: Mapping[str, float]) -> dict[str, str]:
     """The skill that each per-skill constant is for."""
-    parts = {name: name.partition(":") for name in constants}
+    parts = {name: str(name).partition(":") for name in constants}
     return {name: skill for name, (kind, _, skill) in parts.items() if kind in PER_SKILL and skill}

@@ -57,7 +57,7 @@ def update(
     """Moves all three states. Returns the learner's K, the item's K and the chance of success before the answer."""
     forecast.start(constants, learner, skill)
     success = is_answered(answer) and bool(answer.correct)
-    clean = is_answered(answer) and not answer.response_time_ms < constants.rushed_ms
+    clean = not answer.response_time_ms < constants.rushed_ms
     difficulty, guess = item.difficulty, forecast.guess_rate(answer.option_count)
     level, variance = forecast.level_in(constants, learner, skill, answer.skill_tag), learner.variance + skill.variance
     p_correct = forecast.chance(forecast.outlook_of(learner, skill, answer.skill_tag, level, guess), difficulty)

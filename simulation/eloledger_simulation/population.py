@@ -14,8 +14,11 @@ from eloledger_model.state import ORIGIN, POINTS_PER_LOGIT, TARGET, Array
 PACES = ("model", "fast", "slow")
 """Model learners follow the signed residual time model. The others use about 20% and 60% of the limit."""
 
-CHEATS = ("none", "mash", "mash-when-unsure", "timeout", "hint", "stall")
-"""Guess at random (on any item, or on hard ones); or on a hard item wait it out, take a hint, or answer at the bell."""
+CHEATS = ("none", "mash", "timeout", "hint", "stall")
+"""Guess at random; wait the item out; take a hint; or hold an answer back until the last moment."""
+
+MOMENTS = ("any", "unsure", "stuck")
+"""When a learner is tempted: on any item; more often the harder it is; or just when they do not know the answer."""
 
 _SUITED_LOGITS = (-3.5, 4.5)
 """Items are spread evenly over the abilities that they give a 75% chance."""
@@ -42,20 +45,16 @@ class Population:
         """Several paces are dealt out in turn. Learners gain half of `growth_logits` in their first 300 answers."""
         self._random = random = np.random.default_rng(seed)
         self.learner_ids, self.item_ids = _ids("learner", learners), _ids("item", items)
-        guess = 1 / option_count if option_count else 0.0
-        suited = random.uniform(*_SUITED_LOGITS, items)
-        self.difficulties = ORIGIN + POINTS_PER_LOGIT * (suited - np.log((TARGET - guess) / (1 - TARGET)))
-        noise = random.normal(0, _TAG_NOISE_LOGITS * POINTS_PER_LOGIT, items)
-        tagged = (self.difficulties - ORIGIN + noise) / LEVEL_STEP
-        self.levels = np.clip(np.ceil(tagged + _LEVELS / 2), 1, _LEVELS).astype(np.int64)
         self.time_limits_ms = random.choice([10_000.0, 20_000.0, 30_000.0], items)
         self.option_counts = np.full(items, option_count, np.int16)
+        self.difficulties, self.levels = np.zeros(items), np.zeros(items, np.int64)
+        self.write_for(np.arange(items), ORIGIN + POINTS_PER_LOGIT * random.uniform(*_SUITED_LOGITS, items))
         self.skills = np.arange(items) % skills
         self.first_abilities = ORIGIN + POINTS_PER_LOGIT * random.normal(0, 1, learners)
         self.growth = np.full(learners, growth_logits * POINTS_PER_LOGIT)
         self.practice = np.zeros(learners, np.int64)
         self.paces = np.resize([_code(PACES, name) for name in ([pace] if isinstance(pace, str) else pace)], learners)
-        self.cheats = np.zeros(learners, np.int8)
+        self.cheats, self.moments = np.zeros((2, learners), np.int8)
         self.cheat_shares, self.mash_times = np.zeros(learners), np.zeros(learners)
 
     @property
@@ -77,9 +76,19 @@ class Population:
         }
         return pa.table([columns.get(field.name, pa.nulls(size, field.type)) for field in CATALOG], schema=CATALOG)
 
-    def cheat(self, learners: Array | slice, style: str, share: float = 1.0, mash_time: float = 0.02) -> None:
-        """These learners cheat at a share of their chances to. Mashing takes `mash_time` of the limit."""
-        self.cheats[learners] = _code(CHEATS, style)
+    def write_for(self, items: Array, abilities: Array) -> None:
+        """Makes each item give the ability beside it a 75% chance, and tags it afresh."""
+        options = self.option_counts[items]
+        guess = (options > 0) / np.maximum(options, 1)
+        self.difficulties[items] = abilities - POINTS_PER_LOGIT * np.log((TARGET - guess) / (1 - TARGET))
+        seems = self._random.normal(self.difficulties[items] - ORIGIN, _TAG_NOISE_LOGITS * POINTS_PER_LOGIT)
+        self.levels[items] = np.clip(np.ceil(seems / LEVEL_STEP + _LEVELS / 2), 1, _LEVELS)
+
+    def cheat(
+        self, learners: Array | slice, style: str, when: str = "any", share: float = 1, mash_time: float = 0.01
+    ) -> None:
+        """These learners cheat at a share of such moments. Mashing takes `mash_time` of the limit."""
+        self.cheats[learners], self.moments[learners] = _code(CHEATS, style), _code(MOMENTS, when)
         self.cheat_shares[learners], self.mash_times[learners] = share, mash_time
 
     def answer(self, learners: Array, items: Array) -> dict[str, Array]:
@@ -93,11 +102,10 @@ class Population:
         time = self._time_used(self.paces[learners], np.where(knows, lead, -lead))
         correct, hint_used = knows | lucky, np.zeros(len(lead), np.bool_)
         if (styles := self.cheats[learners]).any():
-            tempted, doubt = self._random.random((2, len(lead)))
-            unsure = doubt > chance  # Learners sense how hard an item is, but not whether they would get it right.
-            cheats = (tempted < self.cheat_shares[learners]) & (unsure | (styles == CHEATS.index("mash")))
-            _, mash, mash_unsure, timeout, hint_used, stall = (cheats & (styles == code) for code in range(len(CHEATS)))
-            mash |= mash_unsure
+            will, doubt = self._random.random((2, len(lead)))
+            tempted = np.choose(self.moments[learners], [True, doubt > chance, ~knows])
+            cheats = tempted & (will < self.cheat_shares[learners])
+            _, mash, timeout, hint_used, stall = (cheats & (styles == code) for code in range(len(CHEATS)))
             correct = np.select([mash, timeout, hint_used], [lucky, False, True], correct)
             time = np.select([mash, timeout, stall], [self.mash_times[learners], 1.0, np.maximum(time, 0.97)], time)
         limits_ms = self.time_limits_ms[items]

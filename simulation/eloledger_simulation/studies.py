@@ -49,8 +49,9 @@ class World:
 
 class Cheat(NamedTuple):
     style: str
+    when: str = "any"
     share: float = 1.0
-    mash_time: float = 0.02
+    mash_time: float = 0.01
 
 
 class Success(NamedTuple):
@@ -121,17 +122,22 @@ def easiest_moved(world: World, cheats: list[Cheat], attempts: int, honest_first
 
 
 def new_items(world: World, warm_attempts: int, count: int, responses: int = 150) -> float:
-    """The share of items, added ten at a time to a settled bank, that are within 0.3 after so many responses."""
-    warm, waves = warm_attempts // world.seats, math.ceil(count / 10)
+    """The share of items, added a few at a time to a settled bank, that are within 0.3 after so many responses.
+
+    Each is written for a random learner, halfway through their growth.
+    """
+    warm, few = warm_attempts // world.seats, world.items // 20
     wave_rounds = 2 * responses * world.items // world.seats
-    rounds = warm + (waves + 10) * wave_rounds
-    room = world.classroom(replace(world, items=world.items + count).population(rounds))
+    rounds = warm + (math.ceil(count / few) + 10) * wave_rounds
+    population = replace(world, items=world.items + count).population(rounds)
     numbers, errors = np.arange(world.items + count), np.full(world.items + count, np.nan)
     is_new = numbers >= world.items
+    population.write_for(numbers[is_new], (population.first_abilities + population.growth / 2)[-count:])
+    room = world.classroom(population)
     room.retire(withheld := is_new.copy())
     for turn, learners in enumerate(world.seated(rounds)):
         wave, within_wave = divmod(turn - warm, wave_rounds)
-        if wave >= 0 and not within_wave and len(added := numbers[is_new][10 * wave : 10 * wave + 10]):
+        if wave >= 0 and not within_wave and len(added := numbers[is_new][few * wave : few * (wave + 1)]):
             room.start(added, tagged=world.tagged)
             withheld[added] = False
             room.retire(withheld)
