@@ -18,6 +18,7 @@ from eloledger_model.errors import (
 
 if TYPE_CHECKING:
     from eloledger.engine import Engine, open
+    from eloledger.evaluation import evaluate
     from eloledger.explaining import explain
     from eloledger.importing import import_file
     from eloledger.queries import sql
@@ -38,6 +39,7 @@ __all__ = [
     "OverloadedError",
     "StorageError",
     "UnavailableError",
+    "evaluate",
     "explain",
     "import_file",
     "open",
@@ -53,6 +55,7 @@ _MODULES = {
     "Learner": "records",
     "NextItem": "records",
     "explain": "explaining",
+    "evaluate": "evaluation",
     "import_file": "importing",
     "open": "engine",
     "replay": "replaying",

@@ -11,7 +11,7 @@ import traceback
 
 import click
 
-from eloledger.cli import catalog, explain, importing, replay, serve, simulate, sql, status, undoing
+from eloledger.cli import catalog, evaluate, explain, importing, replay, serve, simulate, sql, status, undoing
 from eloledger.cli.output import printable
 from eloledger_model.errors import DamagedLedgerError, EloledgerError, InputError
 
@@ -38,6 +38,7 @@ for command in (
     undoing.void,
     undoing.erase,
     sql.sql,
+    evaluate.evaluate,
     serve.serve,
     serve.token,
     status.status,

@@ -1,0 +1,135 @@
+"""`evaluate`: how well each model forecasts the answers of learners that it has not met, each before seeing it."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger.arguments import whole_number
+from eloledger.files import BadRow, read_attempts
+from eloledger.records import Location, Progress, quiet
+from eloledger_ledger.rows import one_batch
+from eloledger_model import metrics
+from eloledger_model.errors import InputError
+from eloledger_model.keys import attempt_keys, keys_of
+from eloledger_model.predictors import Predictor, RulePredictor
+from eloledger_model.settings import DEFAULT_RULE, RULES, Settings
+from eloledger_model.state import Array
+from eloledger_model.table import distinct, first_rows
+
+MODELS = tuple(sorted(RULES, key=lambda rule: rule != DEFAULT_RULE))
+MOST_FOLDS = 100
+
+
+@dataclass(frozen=True)
+class Score:
+    model: str
+    auc: float | None
+    """None if the held-out answers are all right or all wrong."""
+    log_loss: float
+    calibration_error: float
+    calibration: list[metrics.Bin]
+    fit_seconds: float
+    settings: dict[str, Any]
+    """Keywords for `open`. Tuned ones are fitted on all of the first file, and never on the test file."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    models: list[Score]
+    attempts: int
+    learners: int
+    """These two count what was forecast."""
+    folds: int | None
+    """None with a test file."""
+    shared_learners: int
+    """Ids that are in both files. In the test file they start afresh, but the fit has seen their other answers."""
+    skipped: list[BadRow]
+
+
+def evaluate(
+    file: Location,
+    *,
+    test: Location | None = None,
+    models: Sequence[str] = (),
+    folds: int = 5,
+    seed: int = 0,
+    tune: bool = False,
+    rule: str | None = None,
+    constants: Mapping[str, float] | None = None,
+    rating_per: str | None = None,
+    progress: Progress = quiet,
+    **reading: Any,
+) -> Evaluation:
+    """Fits each model on `file` and scores it on `test`, or else on each of `folds` seeded groups of its learners.
+
+    `constants` are for `rule`, or else for the first model. `reading` is as for `import_file`.
+    """
+    folds, seed = whole_number("folds", folds, 2, MOST_FOLDS), whole_number("seed", seed, 0, 2**63 - 1)
+    predictors = _predictors([models] if isinstance(models, str) else models, tune, rule, constants, rating_per)
+    rows, skipped = _read(file, reading)
+    held_out, also_skipped = (rows, []) if test is None else _read(test, reading)
+    learners = np.unique(keys_of(held_out["learner_id"])["hash"])
+    if test is None and len(learners) < 2:
+        raise InputError(f"{file} has one learner, so none can be held out. Give a test file.")
+    folds = min(folds, len(learners)) if test is None else 1
+
+    def splits() -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
+        return _folds(rows, learners, folds, seed) if test is None else iter([(rows, held_out)])
+
+    scores = []
+    for name, predictor in predictors.items():
+        outcomes, forecasts, fit_seconds = [], [], 0.0
+        for training, testing in splits():
+            started = time.perf_counter()
+            predictor.fit(training)
+            fit_seconds += time.perf_counter() - started
+            outcomes.append(testing["correct"].to_numpy(zero_copy_only=False))
+            forecasts.append(predictor.predict(testing))
+            progress(len(testing), len(held_out) * len(predictors))
+        if tune and test is None:
+            predictor.fit(rows)
+        scores.append(_score(name, np.concatenate(outcomes), np.concatenate(forecasts), fit_seconds, predictor))
+    shared = 0 if test is None else int(np.isin(learners, keys_of(rows["learner_id"])["hash"]).sum())
+    return Evaluation(
+        scores, len(held_out), len(learners), folds if test is None else None, shared, skipped + also_skipped
+    )
+
+
+def _predictors(
+    models: Sequence[str], tune: bool, rule: str | None, constants: Mapping[str, float] | None, rating_per: str | None
+) -> dict[str, Predictor]:
+    names = [*models, *([rule] if rule else [])] or MODELS
+    for name in names:
+        if name not in MODELS:
+            raise InputError(f"There is no model {name!r}. The models are {', '.join(MODELS)}.")
+    given = {rule or names[0]: constants or {}}
+    return {name: RulePredictor(Settings(name, given.get(name, {}), rating_per or "learner"), tune) for name in names}
+
+
+def _read(file: Location, reading: dict[str, Any]) -> tuple[pa.RecordBatch, list[BadRow]]:
+    """The rows that a ledger would rate: an attempt that is repeated would otherwise give away its own answer."""
+    attempts = read_attempts(file, **reading)
+    if not len(attempts):
+        raise InputError(f"{file} has no attempts.")
+    rows = one_batch(attempts.table())
+    firsts = first_rows(distinct(attempt_keys(keys_of(rows["learner_id"]), rows["attempt_id"]))[1])
+    rows = rows.drop_columns(["attempt_id"])
+    return rows if len(firsts) == len(rows) else rows.take(firsts), attempts.skipped
+
+
+def _folds(
+    rows: pa.RecordBatch, learners: Array, folds: int, seed: int
+) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
+    places = learners.searchsorted(keys_of(rows["learner_id"])["hash"])
+    fold_of = np.random.default_rng(seed).permutation(len(learners))[places] % folds
+    return ((rows.filter(fold_of != fold), rows.filter(fold_of == fold)) for fold in range(folds))
+
+
+def _score(name: str, correct: Array, forecasts: Array, fit_seconds: float, predictor: Predictor) -> Score:
+    bins = metrics.calibration(correct, forecasts)
+    measures = metrics.auc(correct, forecasts), metrics.log_loss(correct, forecasts), metrics.calibration_error(bins)
+    return Score(name, *measures, bins, fit_seconds, predictor.settings())
