@@ -17,6 +17,7 @@ from eloledger_ledger.cut import Cut
 from eloledger_ledger.erasure import Receipt
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.segments import Segment, fingerprint
+from eloledger_model.errors import DamagedLedgerError
 from eloledger_replay.diagnosis import UNREADABLE, table_of
 from eloledger_replay.findings import TAMPERING, Finding
 
@@ -35,10 +36,15 @@ class Coverage:
 
 
 def check_story(manifest: Manifest) -> Finding | None:
+    """Raises `DamagedLedgerError` for an entry that makes so little sense that the files cannot be read by it."""
     before = Manifest()
     for entry in manifest.entries:
-        if not _could_follow(before, entry.body):
-            file = entry_name(entry.number)
+        file = entry_name(entry.number)
+        try:
+            could_follow = _could_follow(before, entry.body)
+        except (KeyError, TypeError) as error:
+            raise DamagedLedgerError(f"{file} is not a whole entry ({error!r}).", file, well_formed=True) from None
+        if not could_follow:
             return Finding(TAMPERING, f"{file} is a {entry.body['type']} entry that no writer would have made.", file)
         before.apply(entry)
     return None
@@ -75,12 +81,14 @@ def check_head(cut: Cut, head: str) -> Coverage | Finding:
 
 
 def _could_follow(before: Manifest, body: dict[str, Any]) -> bool:
-    if (body["type"] == "create") == bool(before.entries):
+    if (body["type"] == "create") == bool(before.entries) or not isinstance(body["time"], int):
         return False
     match body["type"]:
         case "seal":
             segment = Segment(**body["segment"])
             return before.sealed_through < segment.first <= segment.last
+        case "catalog":
+            return isinstance(body["file"], str) and isinstance(body["sha256"], str)
         case "compact":
             parts = before.compactable()[-len(body["replaces"]) :]
             named = bool(parts) and [part.file for part in parts] == body["replaces"]

@@ -6,9 +6,8 @@ from typing import TypeVar
 import pyarrow as pa
 
 from eloledger_ledger.chain import CHAIN, entry_name
-from eloledger_ledger.cut import END_OF_TIME, Cut
+from eloledger_ledger.cut import Cut
 from eloledger_ledger.manifest import Manifest
-from eloledger_ledger.rows import between
 from eloledger_ledger.segments import SEGMENTS, Segment, last_stamp_in, row_groups
 from eloledger_ledger.store import Store
 from eloledger_model.errors import DamagedLedgerError, InputError
@@ -32,15 +31,15 @@ def was_overtaken(cut: Cut) -> bool:
     return len(Manifest.read(cut.store).erased) > len(cut.manifest.erased)
 
 
-def rated_rows(cut: Cut, through: int = END_OF_TIME) -> Iterator[pa.RecordBatch]:
+def rated_rows(cut: Cut) -> Iterator[pa.RecordBatch]:
     """What a `Rebuild` takes, read ahead and checked against the chain."""
 
     def read(segment: Segment) -> list[pa.RecordBatch]:
         return list(row_groups(cut.read(segment), COLUMNS, DICTIONARIES))
 
-    for batches in read_ahead(read, [segment for segment in cut.manifest.segments if segment.first <= through]):
-        yield from filter(len, (between(rows, 0, through) for rows in batches))
-    yield from filter(len, (between(rows.select(COLUMNS), 0, through) for rows in cut.unsealed))
+    for batches in read_ahead(read, cut.manifest.segments):
+        yield from batches
+    yield from (rows.select(COLUMNS) for rows in cut.unsealed)
 
 
 def _take(store: Store) -> Cut:

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import eloledger
-from eloledger_ledger.writer import COMPACT_AT_SEGMENTS
+from eloledger_actors.topology import Limits
 from eloledger_model.errors import StorageError
 from tests.replay.crashes import crash_copies
 from tests.traffic import attempt, attempts
@@ -43,7 +43,7 @@ def everyone_else(engine):
 @pytest.mark.parametrize("rating_per", ["learner", "skill"])
 def test_no_file_knows_the_learner_and_nobody_else_moves(ledger, rating_per):
     with eloledger.open(ledger, runtime="local", rating_per=rating_per) as engine:
-        play(engine, range(COMPACT_AT_SEGMENTS))
+        play(engine, range(Limits.compact_at_segments))
         engine.void("item-2")
     query = f"FROM attempts WHERE learner_id <> '{CHILD}'", f"FROM learners WHERE learner_id <> '{CHILD}'", "FROM items"
     with eloledger.open(ledger, runtime="local", learner_shards=3, item_shards=2) as engine:
@@ -139,6 +139,15 @@ def test_traffic_that_races_an_erasure_is_erased_or_refused(engine, ledger):
     statuses = pa.concat_tables(call.result() for call in early + late)["status"].to_pylist()
     assert erasing.result().rows == statuses.count("applied") == 120 - statuses.count("rejected")
     assert not files_that_know(ledger) and eloledger.replay(ledger).ok
+
+
+def test_ray_shards_forget_too(ledger, ray_running):
+    with eloledger.open(ledger, learner_shards=1, item_shards=1) as engine:
+        play(engine, [0])
+        engine.void("item-1")
+        engine.erase(CHILD)
+        assert engine.learner(CHILD) is None and engine.digest() == eloledger.replay(ledger).digest
+    assert not files_that_know(ledger)
 
 
 def test_the_command_gives_the_same_receipt_twice(engine, ledger, cli):

@@ -22,6 +22,7 @@ def moments(engine):
         lambda: engine.set_untimed(["ada"]),
         engine.head,
         lambda: engine.retire_items(["new"]),
+        lambda: engine.void("item-1"),
         lambda: engine.submit(attempts(200, seed=3)),
     ):
         event()
@@ -55,10 +56,9 @@ def test_restore_brings_back_each_moment(moments, ledger, tmp_path):
         assert restored.digest == digest and eloledger.replay(tmp_path / str(number), expect=restored.head).ok
         with eloledger.open(tmp_path / str(number), runtime="local") as engine:
             assert (engine.digest(), said_by(engine)) == (digest, said)
-            assert set(engine.submit(attempts(200, seed=2))["status"].to_pylist()) == {
-                "duplicate" if number >= 4 else "applied"
-            }
-    again = eloledger.restore(tmp_path / "8", tmp_path / "again", until=moments[3][0])
+            retry, late = engine.submit([*attempts(200, seed=2)[:1].to_pylist(), attempt(item_id="item-1")])["status"]
+            assert (retry.as_py() == "duplicate", late.as_py() == "rejected") == (number >= 4, number >= 8)
+    again = eloledger.restore(tmp_path / "9", tmp_path / "again", until=moments[3][0])
     assert again.digest == moments[3][1] and manifest_of(tmp_path / "again").versions[-1].rule == "classic"
 
 

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 
 import eloledger
+from eloledger_actors.topology import Limits
 from eloledger_ledger.chain import entry_name
 from eloledger_ledger.segments import write_segment
 from eloledger_ledger.store import FolderStore
-from eloledger_ledger.writer import COMPACT_AT_SEGMENTS
 from tests.replay.forgery import append, edited, manifest_of, mend_chain, overwrite, rows_of
 from tests.traffic import attempts
 
@@ -25,7 +25,7 @@ def grow(engine, seeds, rows=40):
 def originals(tmp_path_factory):
     """Three ledgers with their heads: a plain one, one that was compacted, and one with every kind of event."""
     made = []
-    for rule, segments in (("classic", 2), ("math-garden", COMPACT_AT_SEGMENTS + 1), ("steady", 2)):
+    for rule, segments in (("classic", 2), ("math-garden", Limits.compact_at_segments + 1), ("steady", 2)):
         ledger = tmp_path_factory.mktemp(rule)
         with eloledger.open(ledger, runtime="local", rule=rule) as engine:
             grow(engine, range(segments))
@@ -152,7 +152,15 @@ def test_a_damaged_log_is_named(engine, ledger):
     assert (finding.kind, finding.file) == ("damage", f"logs/{log.name}")
 
 
-@pytest.mark.parametrize("body", [{"kind": "seal"}, {"kind": "settings", "settings": {"rule": "classic", "x": 1}}])
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"kind": "seal"},
+        {"kind": "catalog"},
+        {"kind": "erase", "learner": "0" * 32, "rewrites": {}},
+        {"kind": "settings", "settings": {"rule": "classic", "x": 1}},
+    ],
+)
 def test_a_nonsensical_entry_is_tampering(originals, ledger, body):
     shutil.copytree(originals[0][0], ledger)
     append(ledger, **body)
@@ -160,7 +168,7 @@ def test_a_nonsensical_entry_is_tampering(originals, ledger, body):
 
 
 def test_every_head_holds_through_growth_and_compaction(engine, ledger):
-    heads = grow(engine, range(2 * COMPACT_AT_SEGMENTS + 1))
+    heads = grow(engine, range(2 * Limits.compact_at_segments + 1))
     engine.submit(attempts(5, seed=99))
     assert len(manifest_of(ledger).events("compact")) == 2
     for count, head in enumerate(heads, 1):
@@ -212,6 +220,15 @@ def test_an_erasure_during_replay_is_not_damage(engine, ledger):
         engine.head()
     found = eloledger.replay(ledger, progress=lambda *_: engine.erase("learner-1"))
     assert found.ok and found.trusted and found.digest == engine.digest()
+
+
+def test_a_head_is_checked_in_full_whatever_the_moment(originals, ledger):
+    original, head = originals[0]
+    shutil.copytree(original, ledger)
+    first, second = manifest_of(ledger).segments
+    (ledger / second.file).write_bytes(b"lost")
+    assert eloledger.replay(ledger, until=first.last).ok
+    assert eloledger.replay(ledger, until=first.last, expect=head).finding.file == second.file
 
 
 def test_a_head_must_look_like_one(originals, cli):
