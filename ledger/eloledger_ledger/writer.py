@@ -117,7 +117,7 @@ class Writer:
         self.append("erase", learner=key, rows=erased_rows, rewrites=rewrites, old_head=self.manifest.head)
 
     def sweep(self) -> None:
-        """Deletes every log, all that was derived from the rows, and every file that the chain has let go. Every row must be sealed."""
+        """Deletes the logs, what was derived from the rows, and what the chain has let go. All must be sealed."""
         found = [name for folder in (SEGMENTS, LOGS, UNFINISHED, DERIVED) for name in self.store.names(folder)]
         self.check()  # So none of these is a later writer's.
         self._delete_spare(found)
