@@ -61,8 +61,10 @@ class ItemShard(Shard):
         steps = advance(commit.rulebook, rows, kinds, answers, states)
         if place.slot == 0 and not store.exists(entry_name(place.fence.epoch)):
             raise DamagedLedgerError(f"{store} was moved or deleted while it was open.")
-        store.append(place.log, place.slot, frame(completed(commit, steps)))
-        place.fence.check(store)  # After the sync: a later writer that finds no frame here has fenced us by now.
+        try:
+            store.append(place.log, place.slot, frame(completed(commit, steps)))
+        finally:
+            place.fence.check(store)  # After the sync: a later writer that finds no frame here has fenced us by now.
         return Committed(steps, states)
 
     def settle(self, turn: int, settlement: Settlement | None) -> None:

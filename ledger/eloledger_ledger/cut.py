@@ -13,9 +13,9 @@ from eloledger_ledger.log import LOGS, epoch_of, read_frames
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.rows import BATCH_ROWS, between, concat, conform, stamps_of
 from eloledger_ledger.schema import ROW
-from eloledger_ledger.segments import SEGMENTS, Segment, check_file, last_stamp_in, read_file, row_groups
+from eloledger_ledger.segments import ADOPTED, SEGMENTS, Segment, check_file, last_stamp_in, read_file, row_groups
 from eloledger_ledger.store import Store
-from eloledger_model.errors import DamagedLedgerError, InputError
+from eloledger_model.errors import DamagedLedgerError, InputError, UnavailableError
 
 END_OF_TIME = 2**63 - 1
 
@@ -61,7 +61,12 @@ class Cut:
 
     def unchecked(self, segment: Segment) -> memoryview:
         """A segment's bytes."""
-        return self.pinned[segment.file] if segment.file in self.pinned else read_file(self.store, segment.file)
+        try:
+            return self.pinned[segment.file] if segment.file in self.pinned else read_file(self.store, segment.file)
+        except DamagedLedgerError:
+            if segment in Manifest.read(self.store).segments:
+                raise
+            raise UnavailableError(f"An erasure rewrote {self.store} while it was being read. Try again.") from None
 
     def read(self, segment: Segment) -> memoryview:
         """A segment's bytes, checked against the chain."""
@@ -84,7 +89,8 @@ class Cut:
 
     def _check_end(self, segment_files: list[str]) -> None:
         for file in segment_files:
-            if (last_stamp_in(file) or 0) > self.last:
+            # An adoption that did not finish may have sealed a frame that was never acknowledged, and is now gone.
+            if (last_stamp_in(file) or 0) > self.last and not file.endswith(f".{ADOPTED}.parquet"):
                 raise DamagedLedgerError(
                     f"{file} holds rows that the chain does not know: the chain has lost its end.", file
                 )

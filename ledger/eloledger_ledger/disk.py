@@ -88,7 +88,9 @@ class RealDisk:
         path.unlink(missing_ok=True)
 
     def make_folder(self, folder: Path) -> None:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not folder.parent.exists():
+            self.make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
 
     def sync(self, path: Path) -> None:
         with _opened(path, os.O_RDONLY) as descriptor:

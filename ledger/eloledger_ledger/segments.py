@@ -17,6 +17,9 @@ from eloledger_model.state import Array
 
 SEGMENTS = "segments"
 
+ADOPTED = "adopted"
+"""Ends the name of a segment that holds what an earlier writer left in its logs."""
+
 SMALL_ROWS = 32_768
 """A segment with fewer rows may be merged with its neighbours."""
 

@@ -66,6 +66,7 @@ class FolderStore:
             self._disk.make_folder(draft.parent)
             try:
                 self._write(draft, chunks, create=True)
+                self._sync(path.parent)  # A file must not outlive a power cut that takes the one before it.
                 self._disk.link(draft, path)
             finally:
                 self._disk.remove(draft)

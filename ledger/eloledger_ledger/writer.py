@@ -21,6 +21,7 @@ from eloledger_ledger.erasure import anonymized
 from eloledger_ledger.log import LOGS, epoch_of
 from eloledger_ledger.manifest import CATALOGS, FORMAT, Manifest
 from eloledger_ledger.segments import (
+    ADOPTED,
     SEGMENTS,
     Segment,
     check_file,
@@ -51,7 +52,7 @@ class Writer:
         found = [name for folder in folders for name in store.names(folder)]
         if self.manifest.entries:
             Cut.take(store)  # A damaged ledger is refused before anything in it changes.
-        elif store.names(SEGMENTS) or store.names(LOGS):
+        elif (store.names(SEGMENTS) or store.names(LOGS)) and not store.exists(entry_name(0)):
             raise DamagedLedgerError(f"{entry_name(0)} is missing.")
         self.epoch = len(self.manifest.entries)
         if not self.manifest.entries:
@@ -141,7 +142,7 @@ class Writer:
 
     def _adopt(self, found: list[str]) -> None:
         if unsealed := Cut.take(self.store).unsealed:
-            self.seal(unsealed)
+            self.append("seal", segment=write_segment(self.store, unsealed, f"{self.epoch}.{ADOPTED}")._asdict())
         self.append("adopt")
         logs = [log for log in self.store.names(LOGS) if (epoch_of(log) or 0) < self.epoch]
         self._delete_spare(found + logs)
@@ -153,7 +154,12 @@ class Writer:
         self.store.delete(name for name in names if name not in needed and name not in foreign)
 
     def _rows_of(self, segment: Segment, columns: Sequence[str] | None = None) -> list[pa.RecordBatch]:
-        return list(row_groups(check_file(segment.file, read_file(self.store, segment.file), segment.sha256), columns))
+        try:
+            data = read_file(self.store, segment.file)
+        except DamagedLedgerError:
+            self.check()  # A later writer may have replaced the segment.
+            raise
+        return list(row_groups(check_file(segment.file, data, segment.sha256), columns))
 
     def _write_segment(self, batches: Sequence[pa.RecordBatch]) -> Segment:
         return write_segment(self.store, batches, self._label())

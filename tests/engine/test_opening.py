@@ -29,7 +29,7 @@ def test_a_writer_whose_lock_is_gone_is_fenced_by_the_next(ledger):
 def test_a_ledger_keeps_its_own_settings(ledger):
     eloledger.open(ledger, runtime="local", rule="classic", constants={"k_max": 50}, rating_per="skill").close()
     for other in ({"rule": "steady"}, {"constants": {"k_max": 60}}, {"rating_per": "learner"}):
-        with pytest.raises(eloledger.InputError, match="has .*, not"):
+        with pytest.raises(eloledger.InputError, match=r"has .*, not"):
             eloledger.open(ledger, **other)
     with eloledger.open(ledger, runtime="local") as engine:
         assert engine.submit([attempt()])["k_factor_used"].to_pylist() == [50]

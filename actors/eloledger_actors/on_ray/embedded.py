@@ -7,14 +7,14 @@ Each setting below closes one such door. A Ray that the program has started itse
 import logging
 import os
 import secrets
-import shutil
 import site
+import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -47,6 +47,7 @@ _EMBEDDED_ONLY = {
     "RAY_task_events_report_interval_ms": "0",
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_worker_niceness": "0",
+    "SPT_NOENV": "1",  # Or Ray's process titles would overwrite the HOME that the reaper knows them by.
 }
 
 _TOKEN = secrets.token_hex(32)
@@ -77,6 +78,8 @@ def embedded_ray() -> Iterator[None]:
 def _private_ray() -> Iterator[None]:
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
     home = Path(tempfile.mkdtemp(prefix="elo-", dir=None if short else "/tmp"))
+    command = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), str(home)]
+    reaper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
     started: Future[None] = Future()
     stop = threading.Event()
     # Linux ends Ray's processes when the thread that started them ends, so they get a thread of their own. Off the
@@ -89,7 +92,7 @@ def _private_ray() -> Iterator[None]:
     finally:
         stop.set()
         keeper.join()
-        shutil.rmtree(home, ignore_errors=True)
+        reaper.communicate(b".")
 
 
 def _keep(home: Path, started: Future[None], stop: threading.Event) -> None:
@@ -116,19 +119,7 @@ def _keep(home: Path, started: Future[None], stop: threading.Event) -> None:
         return
     started.set_result(None)
     stop.wait()
-    ours = [child for child in psutil.Process().children(recursive=True) if _lives_in(child, home)]
     ray.shutdown()
-    for straggler in ours:
-        with suppress(psutil.Error):
-            straggler.kill()
-    psutil.wait_procs(ours, timeout=1)
-
-
-def _lives_in(process: psutil.Process, home: Path) -> bool:
-    """Whether this, or a process above it, was started for the Ray in that folder."""
-    with suppress(psutil.Error):
-        return any(str(home) in " ".join(above.cmdline()) for above in (process, *process.parents()))
-    return False
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import itertools
 import logging
 import traceback
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from eloledger_actors.hosts import ShardLostError
 from eloledger_actors.topology import Limits, Topology
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.store import FolderStore
-from eloledger_model.errors import DamagedLedgerError, EloledgerError, InputError
+from eloledger_model.errors import DamagedLedgerError, EloledgerError, InputError, UnavailableError
 from eloledger_model.settings import RULES
 from eloledger_simulation.faults.disk import SimulatedDisk
 from eloledger_simulation.faults.network import SimulatedRuntime
@@ -250,11 +251,8 @@ class Scenario:
         acknowledged, process = dict(self.witness.acknowledged), self.world.spawn("auditor")
 
         async def audit() -> None:
-            try:
+            with suppress(UnavailableError):  # An erasure may take a file from under a reader.
                 await self.world.run_blocking(lambda: self.witness.check_cut(Cut.take(self.store), acknowledged))
-            except DamagedLedgerError:
-                if not self.witness.erasing:  # Only an erasure takes a file from under a reader.
-                    raise
 
         if acknowledged:
             auditing = self.world.create_task(audit(), context=self.world.inside(process))
