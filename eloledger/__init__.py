@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from eloledger.engine import Engine, open
     from eloledger.evaluation import evaluate
     from eloledger.explaining import explain
+    from eloledger.imagining import what_if
     from eloledger.importing import import_file
     from eloledger.queries import sql
     from eloledger.records import Learner, NextItem
@@ -48,14 +49,15 @@ __all__ = [
     "simulate",
     "sql",
     "status",
+    "what_if",
 ]
 
 _MODULES = {
     "Engine": "engine",
     "Learner": "records",
     "NextItem": "records",
-    "explain": "explaining",
     "evaluate": "evaluation",
+    "explain": "explaining",
     "import_file": "importing",
     "open": "engine",
     "replay": "replaying",
@@ -63,6 +65,7 @@ _MODULES = {
     "simulate": "simulating",
     "sql": "queries",
     "status": "service.status",
+    "what_if": "imagining",
 }
 
 

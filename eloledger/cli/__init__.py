@@ -11,7 +11,7 @@ import traceback
 
 import click
 
-from eloledger.cli import catalog, evaluate, explain, importing, replay, serve, simulate, sql, status, undoing
+from eloledger.cli import catalog, evaluate, explain, importing, replay, serve, simulate, sql, status, undoing, what_if
 from eloledger.cli.output import printable
 from eloledger_model.errors import DamagedLedgerError, EloledgerError, InputError
 
@@ -35,6 +35,7 @@ for command in (
     replay.replay,
     replay.restore,
     explain.explain,
+    what_if.what_if,
     undoing.void,
     undoing.erase,
     sql.sql,
