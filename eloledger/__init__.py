@@ -19,6 +19,8 @@ from eloledger_model.errors import (
 if TYPE_CHECKING:
     from eloledger.engine import Engine, open
     from eloledger.evaluation import evaluate
+    from eloledger.exchange.audit import audit
+    from eloledger.exchange.export import export
     from eloledger.explaining import explain
     from eloledger.imagining import what_if
     from eloledger.importing import import_file
@@ -40,8 +42,10 @@ __all__ = [
     "OverloadedError",
     "StorageError",
     "UnavailableError",
+    "audit",
     "evaluate",
     "explain",
+    "export",
     "import_file",
     "open",
     "replay",
@@ -58,6 +62,8 @@ _MODULES = {
     "NextItem": "records",
     "evaluate": "evaluation",
     "explain": "explaining",
+    "audit": "exchange.audit",
+    "export": "exchange.export",
     "import_file": "importing",
     "open": "engine",
     "replay": "replaying",

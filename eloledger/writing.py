@@ -8,14 +8,11 @@ from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from eloledger.files.guards import as_text
 from eloledger_model.errors import InputError
-
-_FORMULA = r"^('*[=+\-@\t\r])"
-_PLAIN_NUMBER = r"^[+-]\d+(\.\d+)?$"
 
 
 def write_table(table: pa.Table, path: Path) -> None:
@@ -37,13 +34,11 @@ def write_csv(batches: pa.RecordBatchReader, file: IO[bytes]) -> None:
             writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
 
 
-def as_text(values: pa.StringArray) -> pa.StringArray:
-    """Puts an apostrophe before whatever a spreadsheet would run. Removing one such apostrophe undoes it."""
-    risky = pc.match_substring_regex(values, _FORMULA)
-    if not pc.any(risky).as_py():
-        return values
-    risky = pc.and_not(risky, pc.match_substring_regex(values, _PLAIN_NUMBER))
-    return pc.if_else(risky, pc.binary_join_element_wise("'", values, ""), values)
+def outside(path: Path, ledger: str | os.PathLike[str]) -> Path:
+    """The path, unless writing there could harm the ledger."""
+    if path.resolve().is_relative_to(Path(ledger).resolve()):
+        raise InputError(f"{path} is inside the ledger. Name a file outside it.")
+    return path
 
 
 @contextmanager

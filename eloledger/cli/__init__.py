@@ -11,7 +11,20 @@ import traceback
 
 import click
 
-from eloledger.cli import catalog, evaluate, explain, importing, replay, serve, simulate, sql, status, undoing, what_if
+from eloledger.cli import (
+    catalog,
+    evaluate,
+    exchange,
+    explain,
+    importing,
+    replay,
+    serve,
+    simulate,
+    sql,
+    status,
+    undoing,
+    what_if,
+)
 from eloledger.cli.output import printable
 from eloledger_model.errors import DamagedLedgerError, EloledgerError, InputError
 
@@ -39,6 +52,8 @@ for command in (
     undoing.void,
     undoing.erase,
     sql.sql,
+    exchange.audit,
+    exchange.export,
     evaluate.evaluate,
     serve.serve,
     serve.token,

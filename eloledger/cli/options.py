@@ -54,11 +54,13 @@ ledger = click.argument("ledger")
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
+constants = click.option(
+    "--set", "constants", metavar="NAME=NUMBER", multiple=True, callback=_numbers, help="A rule's constant."
+)
+
 rule_options = together(
     click.option("--rule", metavar="NAME", help="steady (the default), classic or math-garden."),
-    click.option(
-        "--set", "constants", metavar="NAME=NUMBER", multiple=True, callback=_numbers, help="A rule's constant."
-    ),
+    constants,
     click.option(
         "--rating-per", type=click.Choice(["learner", "domain", "skill"]), help="What a learner has a rating for."
     ),
@@ -83,8 +85,11 @@ table_options = together(
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 could be either."),
 )
 
+database_table = click.option("--table", metavar="NAME", help="In a database, if several tables would fit.")
+
 attempt_file_options = together(
     table_options,
+    database_table,
     click.option("--time-limit-ms", type=float, metavar="N", help="The limit for rows that have none."),
     click.option("--skip-invalid", is_flag=True, help="Take the good rows, and list the bad ones."),
     click.option("--learner-id", metavar="ID", help="The only learner of a file that has no column of learners."),

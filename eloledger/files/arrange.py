@@ -52,7 +52,8 @@ def arranged(batches: Batches, form: Format, skipped: Skipped) -> tuple[pa.Recor
         else:
             identity.tie_to_moments(hashes, moments)
         rows = rows.append_column("attempt_id", pa.array(hashes))
-    order = _order(len(rows), [key for key in (numbers, times) if key is not None], np.append(merged, conflicts))
+    keys = [key for key in (numbers, times) if key is not None and not form.in_order]
+    order = _order(len(rows), keys, np.append(merged, conflicts))
     return rows.select([name for name in ATTEMPT.names if name in rows.schema.names]), order, len(merged)
 
 

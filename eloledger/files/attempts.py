@@ -9,7 +9,7 @@ import pyarrow as pa
 from eloledger.files import identity
 from eloledger.files.arrange import Skipped, arranged
 from eloledger.files.fields import Reader, Stated
-from eloledger.files.formats import FORMATS, Format, recognise
+from eloledger.files.formats import EXPORT, FORMATS, Format, as_exported, recognise
 from eloledger.files.identity import Rows
 from eloledger.files.sources import Header, Source, Sources, chosen, require
 from eloledger.files.tables import BadRow, open_table
@@ -75,26 +75,30 @@ def read_attempts(
     timestamp_unit: str | None = None,
     response_time_unit: str | None = None,
     decimal: str | None = None,
+    table: str | None = None,
 ) -> AttemptFile:
     """Reads and checks the whole file. A bad row raises `InputError`, unless `skip_invalid` is set.
 
     `columns` maps fields to headers. `time_limit_ms` is for rows without a limit, and `learner_id` for a file without
-    a column of learners. The other options settle what a file leaves open: `CHOICES` has their values.
+    a column of learners. `table` picks one of a database's. The other options settle what a file leaves open:
+    `CHOICES` has their values.
     """
     stated = Stated(date_order, timestamp_unit, response_time_unit, decimal)
     defaults = _defaults(time_limit_ms=time_limit_ms, learner_id=learner_id)
-    table = open_table(path, [*_HEADERS, *(columns or {}).values()], encoding)
-    header = Header(table.names)
+    opened = open_table(path, [*_HEADERS, *(columns or {}).values()], encoding, table)
+    header = Header(opened.names)
     form = recognise(header)
     sources = _sources(header, form, columns or {}, learner_id)
-    reader, skipped = Reader(table, sources, stated), Skipped(skip_invalid)
+    if form == EXPORT:
+        sources = as_exported(opened, sources)
+    reader, skipped = Reader(opened, sources, stated), Skipped(skip_invalid)
     rows, order, merged = arranged(reader.batches(), form, skipped)
     file = AttemptFile(
-        format=f"{form.name} ({table.kind})" if form.name else table.kind,
+        format=f"{form.name} ({opened.kind})" if form.name else opened.kind,
         not_answers=reader.not_answers,
         merged=merged,
         skipped=sorted(skipped.rows, key=lambda row: row.line),
-        ignored=[name for at, name in enumerate(table.names) if name and at not in reader.wanted],
+        ignored=[name for at, name in enumerate(opened.names) if name and at not in reader.wanted],
         _rows=rows,
         _order=order,
         _defaults=defaults,

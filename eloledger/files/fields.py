@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eloledger.files import spellings, times
+from eloledger.files import guards, spellings, times
 from eloledger.files.formats import NOT_AN_ANSWER, ORDER
 from eloledger.files.sources import Source, Sources
 from eloledger.files.spellings import AmbiguousError, Convention
@@ -25,6 +25,9 @@ CHOICES = {
     "decimal": (".", ","),
 }
 """The values of each option that settles how a file is written."""
+
+NUMBER = "number"
+"""The kind of a field that holds any finite number."""
 
 _NOT_A_TIME = "is not a time that is clear by itself: write ISO 8601, or give a number's unit with --timestamp-unit"
 
@@ -51,8 +54,8 @@ class Field:
     def __init__(self, name: str, source: Source, table: Table, stated: Stated) -> None:
         self.name, self._source, self._table, self._stated = name, source, table, stated
         self._header = table.names[source.columns[0]]
-        self._ruled_as = "sequence_index_in_session" if name == ORDER else name
-        self._type = rules.TYPES[self._ruled_as]
+        self._ruled_as = "sequence_index_in_session" if name == ORDER else source.kind or name
+        self._type = pa.float64() if source.kind == NUMBER else rules.TYPES[self._ruled_as]
         self._decimal = Convention(stated.decimal, spellings.DECIMAL_PROOFS, self._whole_column)
         self._date_order = Convention(stated.date_order, times.ORDER_PROOFS, self._whole_column)
         unit = stated.response_time_unit if name == "response_time_ms" else None
@@ -69,11 +72,21 @@ class Field:
 
     def read(self, piece: Piece, bad: dict[int, BadRow]) -> pa.Array:
         """The typed values. Adds to `bad`, by position, each row that is not there yet."""
+        if not self._source.lenient:
+            return self._read(piece, bad)
+        try:
+            return self._read(piece, {})
+        except InputError:
+            self._source = self._source._replace(prepare=lambda cells: pa.nulls(len(cells), pa.string()))
+            return pa.nulls(len(piece.lines), self._type)
+
+    def _read(self, piece: Piece, bad: dict[int, BadRow]) -> pa.Array:
         cells, causes = self.cells(piece), Causes()
         if self.name != "skill_ids" and (nested := piece.nested.get(self._source.columns[0])):
             blame(causes, np.isin(piece.lines, nested), "is not a single value")
         try:
-            values, broken = typed(self._ruled_as, self._parsed(cells, causes))
+            parsed = self._parsed(cells, causes)
+            values, broken = _finite(parsed) if self._ruled_as == NUMBER else typed(self._ruled_as, parsed)
         except AmbiguousError as error:
             raise InputError(str(self._bad_row(piece, *error.args))) from None
         except UnusableTypeError as error:
@@ -95,8 +108,10 @@ class Field:
             cells = spellings.ids(cells)
         if self._type == UTC and self._stated.timestamp_unit is None:
             cells = _without_zeros(cells)
-        if cells.type == pa.string() and self.name not in rules.NEEDED:
+        if cells.type == pa.string() and self.name not in rules.NEEDED and not self._source.exact:
             cells = spellings.present(cells)
+        if self._source.guarded and self._type == pa.string():
+            cells = guards.original(cells)
         values, cause = self._spelled(cells)
         if cause and values.null_count > cells.null_count:
             blame(causes, pc.and_(values.is_null(), cells.is_valid()), cause)
@@ -122,6 +137,14 @@ class Field:
         return spellings.numbers(cells, self._decimal, semicolons), "is not a number"
 
 
+def _finite(values: pa.Array) -> tuple[pa.Array, Causes]:
+    if values.null_count < len(values) and not is_number(values.type):
+        raise UnusableTypeError("a number")
+    values, causes = values.cast(pa.float64(), safe=False), Causes()
+    blame(causes, pc.is_inf(values), "is not finite")
+    return pc.if_else(pc.is_nan(values), None, values), causes
+
+
 def _without_zeros(cells: pa.Array) -> pa.Array:
     """Logs without times write 0 for them."""
     if cells.type != pa.string() and not is_number(cells.type):
@@ -137,12 +160,13 @@ class Reader:
         self._table = table
         self._fields = {name: Field(name, source, table, stated) for name, source in sources.items()}
         self.wanted = sorted({at for source in sources.values() for at in source.columns})
+        self._trim = not any(source.exact for source in sources.values())
         self.not_answers = 0
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, list[BadRow]]]:
         """The good rows of each piece, with a column `line`, and its bad rows. Even an empty file gives one batch."""
         nothing = Piece(dict.fromkeys(self.wanted, pa.nulls(0, pa.string())), np.zeros(0, np.int64))
-        for piece in map(self._answers, itertools.chain([nothing], rows_of(self._table, self.wanted))):
+        for piece in map(self._answers, itertools.chain([nothing], rows_of(self._table, self.wanted, self._trim))):
             bad: dict[int, BadRow] = {}
             rows = pa.record_batch({name: field.read(piece, bad) for name, field in self._fields.items()})
             rows = rows.append_column("line", pa.array(piece.lines))

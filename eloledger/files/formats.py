@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from eloledger.files.sources import Header, Source, Sources
 from eloledger.files.spellings import among, present, split
+from eloledger.files.tables import Table
+from eloledger.files.tables.delimited import Delimited
 from eloledger.intake.casts import matching
 
 NOT_AN_ANSWER = "study"
@@ -33,6 +35,8 @@ class Format(NamedTuple):
     """Learners are known only by their place in the file."""
     skills: Callable[..., pa.Array] | None = None
     """How to read a column of skills that the user chose."""
+    in_order: bool = False
+    """Rows are in the order to rate them, whatever their times."""
 
 
 def _blank(text: pa.Array, pattern: str) -> pa.Array:
@@ -167,7 +171,9 @@ def _datashop(header: Header) -> Sources:
 
 
 PLAIN = Format("", ("learner_id", "item_id", "correct"), lambda header: {})
+EXPORT = Format("eloledger export", ("attempt_id", "rating_scope", "item_adjusted_from"), PLAIN.sources, in_order=True)
 FORMATS = (
+    EXPORT,
     PLAIN,
     Format("ASSISTments export", ("order_id", "user_id", "problem_id", "correct"), _assistments, True),
     Format("ASSISTments export", ("problem_log_id", "user_id", "problem_id", "correct"), _assistments, True),
@@ -181,6 +187,12 @@ FORMATS = (
     Format("knowledge-tracing sequences", ("learner number", "skill", "outcome"), _three_lines, local_learners=True),
     Format("Anki review log", ("card_id", "review_rating", "review_time"), _anki),
 )
+
+
+def as_exported(table: Table, sources: Sources) -> Sources:
+    """The sources of one of our own exports, whose text is read back exactly."""
+    guarded = isinstance(table, Delimited)
+    return {name: source._replace(guarded=guarded, exact=not guarded) for name, source in sources.items()}
 
 
 def recognise(header: Header) -> Format:

@@ -17,6 +17,14 @@ class Source(NamedTuple):
     prepare: Callable[..., pa.Array] | None = None
     """Turns those columns, as text, into one that is spelled as the field usually is."""
     seconds: bool = False
+    kind: str | None = None
+    """The field whose type and rules it has, if they are not its own."""
+    lenient: bool = False
+    """What cannot be read is null."""
+    exact: bool = False
+    """Text is as it was submitted: spaces count, and no word stands for a missing value."""
+    guarded: bool = False
+    """Text is as `guards` spells it."""
 
 
 Sources = dict[str, Source]

@@ -3,6 +3,7 @@
 A spelling with two meanings takes the one that other values in its column prove, and is never guessed.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
@@ -105,6 +106,21 @@ def split(text: pa.Array, separator: str) -> pa.Array:
 
 def skills(text: pa.Array) -> pa.Array:
     """Skills joined by ~~, ; or |, or written as a JSON or Python list. A bare comma is part of a skill's name."""
+    distinct = text.dictionary_encode()
+    spelled = distinct.dictionary
+    strict = matching(spelled, r'^\["([^"\\]|\\.)+"(,"([^"\\]|\\.)+")*\]$').to_pylist()
+    exact = pa.array(map(_json_list, strict), pa.list_(pa.string()))
+    return pc.coalesce(exact, _loose_skills(spelled)).take(distinct.indices)
+
+
+def _json_list(text: str | None) -> list[str] | None:
+    try:
+        return [skill.encode().decode() for skill in json.loads(text)] if text else None
+    except ValueError:
+        return None
+
+
+def _loose_skills(text: pa.Array) -> pa.Array:
     listed = pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]"))
     if not listed.true_count:
         return split(text, r"~~|[;|]")

@@ -1,5 +1,7 @@
 """Reads dates, times and epoch numbers as UTC. What cannot be read becomes null."""
 
+from contextlib import suppress
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -8,6 +10,7 @@ from eloledger.intake.casts import UTC, cast_or_null, iso_times, matching, unifo
 from eloledger.intake.rules import EARLIEST_US, LATEST_US
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "excel": 86_400e6}
+_NANOSECONDS = pa.timestamp("ns", "UTC")
 _EXCEL_EPOCH_DAYS = 25_569
 _PLAUSIBLE_US = 631_152_000e6, 4_102_444_800e6
 """1990 to 2100. No number falls in this span in two units."""
@@ -34,6 +37,9 @@ _CLOCK = (
 def times(text: pa.Array, order: Convention[str], unit: str | None) -> pa.Array:
     if (read := uniform_times(text)) is not None:
         return read
+    with suppress(pa.ArrowInvalid):  # Nanoseconds, as a ledger's own clock has them.
+        text[:16].cast(_NANOSECONDS)
+        return text.cast(_NANOSECONDS).cast(UTC, safe=False)
     try:
         text[:16].cast(pa.float64())
         return epochs(text.cast(pa.float64()), unit)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eloledger.files.tables import sqlite
 from eloledger.files.tables.base import BadRow, Piece, Table, blocks, opened
 from eloledger.files.tables.delimited import Delimited
 from eloledger.files.tables.json_lines import JsonLines
@@ -24,24 +25,35 @@ __all__ = ["BadRow", "Piece", "Table", "open_table", "rows_of"]
 _HEAD_CHARACTERS = 1 << 16
 
 
-def open_table(path: str | os.PathLike[str], expected: Iterable[str], encoding: str = "utf-8") -> Table:
-    """Opens a file by what it holds, whatever its name. `expected` are headers to tell the header row by."""
-    path, names = Path(path), {squeezed(name) for name in expected}
+def open_table(
+    path: str | os.PathLike[str], expected: Iterable[str], encoding: str = "utf-8", name: str | None = None
+) -> Table:
+    """Opens a file by what it holds, whatever its name. `expected` are headers to tell the header row by.
+
+    `name` picks one of a database's tables.
+    """
+    path, names = Path(path), set(map(squeezed, expected))
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError:
         raise InputError(f"unknown encoding {encoding!r}: try utf-8, cp1252 or utf-16") from None
     with opened(path) as file:
-        magic = file.read(4)
-    if magic == b"PAR1":
+        magic = file.read(len(sqlite.MAGIC))
+        if magic == sqlite.MAGIC and not isinstance(file, io.BufferedReader):
+            raise InputError(f"{path} is a gzipped database: unpack it first")
+    if magic == sqlite.MAGIC:
+        return sqlite.Sqlite(path, None, names, name)
+    if magic.startswith(b"PAR1"):
         return Parquet(path)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a spreadsheet or a zip archive: save or unpack it as CSV")
     _, head = next(blocks(path, encoding, _HEAD_CHARACTERS), (1, ""))
     if not head.strip():
         raise InputError(f"{path} is empty")
     if "\0" in head[:1024]:
         raise InputError(f"{path} is not {encoding} text: name its encoding, such as --encoding utf-16")
+    if sqlite.is_sql(head):
+        return sqlite.Sqlite(path, encoding, names, name)
     if re.match(r"\s*\[\s*[{\]]", head):
         raise InputError(f"{path} is one JSON array: write JSON Lines, one object to a line, as `jq -c '.[]'` does")
     if re.match(r'\s*(?:[#/`].*\s+)?\{\s*"', head):
@@ -54,10 +66,10 @@ def open_table(path: str | os.PathLike[str], expected: Iterable[str], encoding: 
     return table
 
 
-def rows_of(table: Table, wanted: Sequence[int]) -> Iterator[Piece]:
+def rows_of(table: Table, wanted: Sequence[int], trim: bool = True) -> Iterator[Piece]:
     """These columns, without the spaces around text, and without empty rows and repeats of the header."""
     for piece in _read_ahead(table.pieces(wanted)):
-        columns = {at: _trimmed(values) for at, values in piece.columns.items()}
+        columns = {at: _trimmed(values) if trim else values for at, values in piece.columns.items()}
         keep = ~_repeats_header(table.names, columns)
         if isinstance(table, Delimited) and all(values.null_count for values in columns.values()):
             keep &= np.any([values.is_valid().to_numpy(zero_copy_only=False) for values in columns.values()], axis=0)

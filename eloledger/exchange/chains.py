@@ -1,0 +1,192 @@
+"""Works out from before and after values alone how each learner's or item's updates follow one another.
+
+Where two updates start from the same value and only one is built on, the other was lost. Where an update starts from a
+value that none produced, something is missing. Row order and times only settle what the values leave open.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger.exchange import graph
+from eloledger.exchange.graph import NONE
+from eloledger.files.identity import mixed
+from eloledger_model.state import Array
+
+FIRST, GAP, LOST, LOOSE_END = 1, 2, 4, 8
+"""A row's marks: it starts its owner's history, follows a gap, was overwritten, or may come just before a gap."""
+
+UNBOUNDED = 2**30
+_PART_ROWS = 1 << 17
+_SAME_POINTS = 1e-9
+_CHANCE_SPAN_POINTS = 2.0
+"""A rounded value is met again by chance within about 20 · this / grid updates, so a match that old proves nothing."""
+
+
+class Updates(NamedTuple):
+    """One side of a table's rows."""
+
+    owner: Array
+    before: Array
+    after: Array
+
+    def take(self, rows: Array) -> "Updates":
+        return Updates(*(values[rows] for values in self))
+
+
+@dataclass(frozen=True)
+class Chains:
+    marks: Array
+    fewest: Array
+    most: Array
+    """Bounds on how many of its owner's attempts came before each row."""
+    ordered: bool
+    """Whether row order or a time agreed with the values well enough to settle ties."""
+
+    def rows(self, mark: int) -> Array:
+        return np.flatnonzero(self.marks & mark)
+
+
+def trace(updates: Updates, clocks: Sequence[Array], start: float, grid: float, slack: float) -> Chains:
+    """`clocks` are numbers that may rise with the true order, likeliest first.
+
+    `start` is the usual first value, `grid` the step that values were rounded to, and `slack` how far a value before
+    may be from the value after that it stands for.
+    """
+    count = len(updates.owner)
+    clock, ordered = _best_clock(updates, clocks)
+    rows = np.lexsort((clock, updates.owner))
+    owners = updates.owner[rows]
+    edges = np.unique([*np.searchsorted(owners, owners[::_PART_ROWS]), count])
+    chains = Chains(np.zeros(count, np.int8), np.zeros(count, np.int32), np.zeros(count, np.int32), ordered)
+    for first, stop in pairwise(edges):
+        part = rows[first:stop]
+        forest = _Forest(updates.take(part), ordered, start, grid, max(slack, _SAME_POINTS))
+        chains.marks[part] = marks = forest.marks()
+        chains.fewest[part], chains.most[part] = forest.positions(marks)
+    return chains
+
+
+def _nodes(updates: Updates) -> tuple[Array, Array, int]:
+    """A number for each owner's each value: those of the values before, of those after, and how many there are."""
+    owners = mixed(updates.owner.astype(np.uint64))
+    keys = [mixed(owners ^ (values + 0.0).view(np.uint64)) for values in (updates.before, updates.after)]
+    nodes = pa.array(np.concatenate(keys)).dictionary_encode()
+    source, target = np.split(nodes.indices.to_numpy().astype(np.int64), 2)
+    return source, target, len(nodes.dictionary)
+
+
+def _best_clock(updates: Updates, clocks: Sequence[Array]) -> tuple[Array, bool]:
+    """The clock, run forwards or backwards, by which the fewest rows use a value before any row has produced it."""
+    every = min(1 + len(updates.owner) // _PART_ROWS, 1 + updates.owner.max(initial=0) // 4)
+    sample = np.flatnonzero(updates.owner % every == 0)
+    source, target, nodes = _nodes(updates.take(sample))
+
+    def early(times: Array) -> int:
+        rank, produced = np.argsort(np.argsort(times, kind="stable")), np.full(nodes, len(times))
+        np.minimum.at(produced, target, rank)
+        return int(np.count_nonzero((rank < produced[source]) & (produced[source] < len(times))))
+
+    scores = [(early(clock[sample]), early(-clock[sample])) for clock in clocks]
+    ways = [(score[way], way, at) for at, score in enumerate(scores) for way in (0, 1)]
+    errors, backwards, at = min(ways)
+    return -clocks[at] if backwards else clocks[at], 3 * errors <= max(scores[at])
+
+
+class _Forest:
+    """The updates of some owners, which lie owner by owner and then by the clock, each linked to its parent."""
+
+    def __init__(self, updates: Updates, ordered: bool, start: float, grid: float, slack: float) -> None:
+        self.updates, self.ordered, self.edges = updates, ordered, np.arange(len(updates.owner))
+        new_owner = np.diff(updates.owner, prepend=-1) != 0
+        self.owner, self.owner_starts = np.cumsum(new_owner) - 1, np.flatnonzero(new_owner)
+        self.source, self.target, self.nodes = _nodes(updates)
+        self._join_near(slack)
+        self.arriving, balance = np.bincount(self.target, minlength=self.nodes), self._balance()
+        self.at_start = updates.before == start
+        self.parent = graph.trails(
+            self.source, self.target, balance, np.append(self.source[self.at_start], self.source)
+        )
+        self.broken = self._per_owner(self.parent == NONE) > 1
+        if self.broken.any():
+            self._mend(balance, new_owner, max(_CHANCE_SPAN_POINTS / grid, 16) if grid and ordered else np.inf)
+        self.depth, self.root = graph.descent(self.parent)
+
+    def marks(self) -> Array:
+        built_on = np.zeros(len(self.edges), np.bool_)
+        built_on[self.parent[self.parent != NONE]] = True
+        leaves = np.flatnonzero(~built_on)
+        # Of the branches that grow from one value, the last one written stands. Without a clock, the longest does.
+        ends = _best(leaves, self.source[self.root[leaves]], leaves if self.ordered else self.depth[leaves])
+        kept = graph.lineage(self.parent, ends)
+        lost = ~kept
+        if not self.ordered:  # Above a value that was reached twice, nothing says which way the lost branch came.
+            lost &= graph.lineage(np.where(self.arriving[self.source] > 1, NONE, self.parent), leaves[lost[leaves]])
+        roots = self.root[ends]
+        firsts = _best(roots, self.owner[roots], self.at_start[roots] * len(self.edges) - roots)
+        marks: Array = ((lost & (self.source != self.target)) * LOST).astype(np.int8)
+        marks[np.setdiff1d(roots, firsts)] |= GAP
+        marks[firsts] |= FIRST
+        marks[np.setdiff1d(ends, _best(ends, self.owner[ends], ends)) if self.ordered else ends] |= LOOSE_END
+        return marks
+
+    def positions(self, marks: Array) -> tuple[Array, Array]:
+        """In a sound chain, only the updates within a loop can change places."""
+        offset = self.owner_starts[self.owner]
+        place = np.where(self.broken, self.edges, offset + self.depth)
+        last_arrival, loop_end = np.full(self.nodes, NONE), np.empty_like(place)
+        np.maximum.at(last_arrival, self.target, place)
+        loop_end[place] = np.maximum(last_arrival[self.source], place)
+        block_ends = np.flatnonzero(np.maximum.accumulate(loop_end) == self.edges)
+        block = np.searchsorted(block_ends, place)
+        fewest, most = np.append(0, block_ends + 1)[block] - offset, block_ends[block] - offset
+        # A racing writer may lose its count of attempts along with the value, or may count every row.
+        certain = self._per_owner(self.arriving[self.target] > 1) == 0
+        all_rows = np.where(self._per_owner(marks & GAP > 0), UNBOUNDED, self._per_owner(self.edges >= 0) - 1)
+        fewest = np.where(self.broken, self.depth * certain, fewest)
+        before_gaps = certain & (marks[self.root] & FIRST > 0) & (self.ordered | self.at_start[self.root])
+        before_gaps &= (all_rows == UNBOUNDED) & (self._per_owner(marks & LOST > 0) == 0)
+        most = np.where(self.broken, np.where(before_gaps, self.depth, all_rows), most)
+        unseen_losses = self._per_owner(self.source == self.target)
+        return np.maximum(fewest - unseen_losses, 0), most
+
+    def _per_owner(self, mask: Array) -> Array:
+        """For each edge, how many of its owner's edges are in the mask."""
+        return np.asarray(np.bincount(self.owner[mask], minlength=len(self.owner_starts))[self.owner])
+
+    def _balance(self) -> Array:
+        leaving: Array = np.bincount(self.source, minlength=self.nodes)
+        return np.asarray(leaving - np.bincount(self.target, minlength=self.nodes))
+
+    def _join_near(self, slack: float) -> None:
+        """Makes one node of loose ends that are within the slack of one another."""
+        balance, value, owner = self._balance(), np.empty(self.nodes), np.empty(self.nodes, np.int64)
+        value[self.source], value[self.target] = self.updates.before, self.updates.after
+        owner[self.source] = owner[self.target] = self.owner
+        loose = np.flatnonzero(balance)
+        loose = loose[np.lexsort((value[loose], owner[loose]))]
+        apart = (np.diff(owner[loose], prepend=-1) != 0) | (np.diff(value[loose], prepend=0) > slack)
+        renamed = np.arange(self.nodes)
+        renamed[loose] = loose[apart][np.cumsum(apart) - 1]
+        self.source, self.target = renamed[self.source], renamed[self.target]
+
+    def _mend(self, balance: Array, new_owner: Array, reach: float) -> None:
+        """Hangs the trails of broken chains on one another. With a clock, every link is chosen anew by nearness."""
+        orphaned = self.broken if self.ordered else self.broken & (self.parent == NONE)
+        self.parent[orphaned] = NONE
+        orphans = np.flatnonzero(orphaned & ~(self.ordered & new_owner & (balance[self.source] > 0)))
+        count, wanted = len(self.edges), self.source[orphans]
+        keys = np.sort(self.target * count + self.edges)
+        spans = np.searchsorted(keys, np.stack([wanted * count, wanted * count + orphans, (wanted + 1) * count], 1))
+        graph.adopt(self.parent, orphans, keys % count, spans, np.where(balance[wanted] == 0, np.inf, reach))
+
+
+def _best(edges: Array, groups: Array, merits: Array) -> Array:
+    """The edge of the greatest merit in each group."""
+    order = np.lexsort((merits, groups))
+    best: Array = edges[order[np.diff(groups[order], append=-1) != 0]]
+    return best
