@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from eloledger.explaining import explain
     from eloledger.imagining import what_if
     from eloledger.importing import import_file
+    from eloledger.mastering.batch import mastery
+    from eloledger.mastering.models import FittedModel, fit, load_model
+    from eloledger.mastering.progress import progress
     from eloledger.queries import sql
     from eloledger.records import Learner, NextItem
     from eloledger.replaying import replay
@@ -35,6 +38,7 @@ __all__ = [
     "DamagedLedgerError",
     "EloledgerError",
     "Engine",
+    "FittedModel",
     "InputError",
     "Learner",
     "LedgerInUseError",
@@ -46,8 +50,12 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "fit",
     "import_file",
+    "load_model",
+    "mastery",
     "open",
+    "progress",
     "replay",
     "restore",
     "simulate",
@@ -58,14 +66,19 @@ __all__ = [
 
 _MODULES = {
     "Engine": "engine",
+    "FittedModel": "mastering.models",
     "Learner": "records",
     "NextItem": "records",
+    "audit": "exchange.audit",
     "evaluate": "evaluation",
     "explain": "explaining",
-    "audit": "exchange.audit",
     "export": "exchange.export",
+    "fit": "mastering.models",
     "import_file": "importing",
+    "load_model": "mastering.models",
+    "mastery": "mastering.batch",
     "open": "engine",
+    "progress": "mastering.progress",
     "replay": "replaying",
     "restore": "restoring",
     "simulate": "simulating",

@@ -15,7 +15,7 @@ from eloledger_model.errors import InputError
 
 
 def sql(path: Location, query: str, parameters: Sequence[Any] | None = None) -> pa.Table:
-    """Runs DuckDB SQL over the views `attempts`, `learners`, `items`, `time_limits`, `catalog` and `ledger`."""
+    """Runs DuckDB SQL over `attempts`, `learners`, `items`, `time_limits`, `catalog`, `mastery` and `ledger`."""
     with connection_to(path) as connection:
         result = connection.sql(query, params=parameters)
         return pa.table({}) if result is None else result.to_arrow_table()

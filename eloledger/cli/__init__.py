@@ -17,6 +17,7 @@ from eloledger.cli import (
     exchange,
     explain,
     importing,
+    mastery,
     replay,
     serve,
     simulate,
@@ -61,6 +62,9 @@ for command in (
     catalog.register,
     catalog.next_,
     catalog.rule,
+    mastery.mastery,
+    mastery.progress,
+    mastery.fit,
 ):
     eloledger.add_command(command)
 

@@ -1,6 +1,7 @@
 """The commands that run the HTTP API and hand out its tokens."""
 
 import logging
+from datetime import datetime
 from typing import Any
 
 import click
@@ -8,6 +9,7 @@ import click
 import eloledger
 from eloledger.cli import options
 from eloledger.service.limits import MOST_REQUESTS
+from eloledger_model.mastery import MODELS, kind_of
 
 
 @click.command()
@@ -25,9 +27,13 @@ from eloledger.service.limits import MOST_REQUESTS
     help="After SIGTERM, fail readiness but keep serving this long.",
 )
 @click.option("--log-requests", is_flag=True, help="Log each request's route, status and time.")
+@click.option(
+    "--mastery-at", type=click.DateTime(["%H:%M"]), metavar="HH:MM", help="Run `mastery` daily, at this local time."
+)
+@click.option("--mastery-model", type=click.Choice(MODELS), default="bkt", help="The model for --mastery-at.")
 @options.runtime_options
 @options.rule_options
-def serve(ledger: str, host: str, port: int, **given: Any) -> None:
+def serve(ledger: str, host: str, port: int, mastery_at: datetime | None, mastery_model: str, **given: Any) -> None:
     """Serve a game over HTTP.
 
     Requests need a bearer token: ELOLEDGER_TOKEN, or else the one that `eloledger token LEDGER` prints. A missing
@@ -40,11 +46,17 @@ def serve(ledger: str, host: str, port: int, **given: Any) -> None:
     settings = options.take_settings(given)
     serving = {name: given.pop(name) for name in ("max_requests", "drain_delay_seconds", "log_requests")}
     tokens.check_environment()
+    if mastery_at:
+        kind_of(mastery_model)  # So that a missing library is named now, and not in the night.
     with listen(host, port) as listener, json_logs():
         event(logging.INFO, "starting", runtime=given["runtime"])
         with eloledger.open(ledger, **settings, **given) as engine:
             server = Server(engine, listener, **serving)
             prepare_process(engine)
+            if mastery_at:
+                from eloledger.mastering.nightly import run_nightly
+
+                run_nightly(engine, mastery_at.time(), mastery_model, on_ray=given["runtime"] == "ray")
             server.run_until_drained()
         event(logging.INFO, "stopped")
 

@@ -21,7 +21,7 @@ _TABLE_ROWS = 200
 def sql(ledger: str, query: str, form: str, as_json: bool) -> None:
     """Query a ledger with DuckDB.
 
-    The views are attempts, learners, items, time_limits, catalog and ledger. The ledger may be in use.
+    The views are attempts, learners, items, time_limits, catalog, mastery and ledger. The ledger may be in use.
     """
     from eloledger.queries import connection_to
 

@@ -16,9 +16,10 @@ from eloledger.intake.shapes import Layout, given, known
 from eloledger_ledger.schema import ATTEMPT, CATALOG, REQUIRED
 from eloledger_model.errors import InputError
 
-__all__ = ["Intake", "attempts_from", "items_from"]
+__all__ = ["Intake", "attempts_from", "history_from", "items_from"]
 
 ATTEMPTS = Layout(tuple(ATTEMPT.names), REQUIRED)
+HISTORY = Layout(tuple(ATTEMPT.names), tuple(name for name in REQUIRED if name != "attempt_id"))
 ITEMS = Layout(tuple(CATALOG.names), ("item_id",))
 
 _FEW_ROWS = 64
@@ -47,11 +48,14 @@ def attempts_from(data: Any) -> Intake:
     return Intake(rows, pa.array(map(reasons.get, range(len(rows))), pa.string()) if reasons else None)
 
 
+def history_from(data: Any) -> pa.Table:
+    """Reads attempts to fit a model to, which need no `attempt_id`. One bad row refuses them all."""
+    return _all_valid(data, HISTORY)
+
+
 def items_from(data: Any) -> pa.Table:
     """Reads catalog items from the same kinds of data. One bad row, or an item listed twice, refuses them all."""
-    items, reasons = _checked(data, ITEMS)
-    if reasons:
-        raise InputError(f"row {min(reasons)} (counting from 0): {reasons[min(reasons)]}")
+    items = _all_valid(data, ITEMS)
     if twice := repeated(items["item_id"]):
         item_id = rules.shown(items["item_id"][twice[0]].as_py())
         raise InputError(f"row {twice[1]} (counting from 0): item_id {item_id} is already in row {twice[0]}")
@@ -66,6 +70,13 @@ def repeated(ids: pa.ChunkedArray) -> tuple[int, int] | None:
             if seen.setdefault(value, row) != row:
                 return seen[value], row
     return None
+
+
+def _all_valid(data: Any, layout: Layout) -> pa.Table:
+    rows, reasons = _checked(data, layout)
+    if reasons:
+        raise InputError(f"row {min(reasons)} (counting from 0): {reasons[min(reasons)]}")
+    return rows
 
 
 def _checked(data: Any, layout: Layout) -> tuple[pa.Table, dict[int, str]]:

@@ -19,7 +19,10 @@ Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 Whole = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 PageSize = Annotated[int, Meta(ge=1, le=MOST_PAGE_ROWS)]
 
-_TIME_UNITS: dict[str, Literal["us", "ns"]] = {"timestamp": "us", "recorded_at": "ns"}
+_TIME_UNITS: dict[str, Literal["us", "ns"]] = {
+    "recorded_at": "ns",
+    **dict.fromkeys(("timestamp", "last_attempt_at", "due_at", "computed_at"), "us"),
+}
 """Both go out as text: JavaScript's numbers cannot hold a count of nanoseconds."""
 
 

@@ -11,6 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from eloledger_ledger.cut import Cut
+from eloledger_ledger.derived import MASTERY, read_mastery
 from eloledger_ledger.rows import conform
 from eloledger_ledger.schema import ATTEMPT, ROW, STEP
 from eloledger_ledger.segments import Segment, row_groups
@@ -75,6 +76,7 @@ def connect(cut: Cut) -> duckdb.DuckDBPyConnection:
     others = [conform(rows) for segment in segments[len(on_disk) :] for rows in row_groups(cut.read(segment))]
     in_memory = pa.Table.from_batches(others + cut.unsealed, ROW)
     connection.register("in_memory", in_memory)
+    connection.register("mastery", read_mastery(store, len(cut.manifest.erased)) or MASTERY.empty_table())
     connection.register("catalog", pa.table(cut.manifest.catalog(store)))
     rows = connection.table("in_memory")
     if on_disk:

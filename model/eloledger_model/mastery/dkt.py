@@ -95,7 +95,7 @@ class Dkt(Model):
         with _private_torch(effort.seed):
             network = Network(len(skills))
             _train(network, Histories.of(practice, skills["skill_id"]), np.random.default_rng(effort.seed))
-        return cls(name, {"skills": skills, "weights": pa.table({"weight": _weights(network).numpy()})})
+        return cls(name, {"skills": skills, "network": pa.table({"weight": _weights(network).numpy()})})
 
     def predict(self, practice: Practice) -> Array:
         histories = Histories.of(practice, self.tables["skills"]["skill_id"])
@@ -118,7 +118,7 @@ class Dkt(Model):
 
     def _network(self) -> Network:
         network = Network(len(self.tables["skills"]))
-        _restore(network, torch.tensor(self.tables["weights"]["weight"].to_numpy()))
+        _restore(network, torch.tensor(self.tables["network"]["weight"].to_numpy()))
         return network
 
 
