@@ -26,6 +26,22 @@ class App:
         self._service, self._tokens, self._log_requests = service, tokens, log_requests
         self._router = Router(ROUTES)
         self._failures = Failures()
+        self.most_requests = service.requests.size
+        self._overload = service.requests.error()
+        self._full = reply_to(self._overload)
+
+    def shed(self, method: str, url: bytes, headers: dict[bytes, bytes]) -> Reply | None:
+        """For when the service is full: the answer to a request that would be refused for that, or else None."""
+        try:
+            route, _ = self._router.find(method, url.partition(b"?")[0])
+        except RefusalError:
+            return None
+        if route.always_admitted or self._tokens.access(headers.get(b"authorization", b"")) < route.access:
+            return None
+        self._service.give_way()
+        self._failures.note(route.name, self._full.status, self._overload)
+        self._service.metrics.observe(route.name, self._full.status, 0.0)
+        return self._full
 
     async def __call__(self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]) -> None:
         started, name, headers = time.perf_counter(), _NO_ROUTE, dict(scope["headers"])

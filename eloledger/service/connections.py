@@ -1,12 +1,14 @@
 """uvicorn's HTTP connection, with the limits that it lacks: no client can hold memory or a socket without end."""
 
 import asyncio
+import functools
 from http import HTTPStatus
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from eloledger.service import limits
-from eloledger.service.replies import problem
+from eloledger.service.app import App
+from eloledger.service.replies import Reply, problem
 
 
 class Connection(HttpToolsProtocol):
@@ -36,6 +38,18 @@ class Connection(HttpToolsProtocol):
         elif self._head_bytes > limits.MOST_HEAD_BYTES:
             self._refuse(431, f"The request's head is above the limit of {limits.MOST_HEAD_BYTES:,} bytes.")
 
+    def on_headers_complete(self) -> None:
+        """A flood is refused here, since a refusal through ASGI would cost half as much as an attempt."""
+        app = self.config.app
+        assert isinstance(app, App)
+        if len(self.tasks) >= app.most_requests and self._is_plain_request():
+            refusal = app.shed(self.parser.get_method().decode(), self.url, dict(self.headers))
+            if refusal:
+                self.transport.write(_message(refusal))
+                self._head_bytes, self._awaited = 0, ()
+                return self.on_response_complete()  # The last request stays the current one, so the body is dropped.
+        return super().on_headers_complete()
+
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
         super().on_body(body)
@@ -44,16 +58,14 @@ class Connection(HttpToolsProtocol):
         self._refuse(400, "This is not a valid HTTP request. In a path, percent-encode an id.")
 
     def _refuse(self, status: int, detail: str) -> None:
-        if self.transport.is_closing():
-            return
-        body, content_type, _, others = problem(status, detail)
-        head = [
-            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: {content_type}".encode(),
-            b"content-length: %d\r\nconnection: close" % len(body),
-            *map(b": ".join, others),
-        ]
-        self.transport.write(b"\r\n".join([*head, b"", body]))
-        self.transport.close()
+        if not self.transport.is_closing():
+            self.transport.write(_message(problem(status, detail, ((b"connection", b"close"),))))
+            self.transport.close()
+
+    def _is_plain_request(self) -> bool:
+        """Whether the last one is done, and nothing but an answer is due."""
+        last_is_done = self.cycle is not None and self.cycle.response_complete and not self.flow.write_paused
+        return last_is_done and not self.expect_100_continue and self.parser.should_keep_alive()
 
     def _look(self) -> None:
         if not self._waits_for_client():
@@ -71,3 +83,13 @@ class Connection(HttpToolsProtocol):
         if self.cycle.response_complete:
             return self.timeout_keep_alive_task is None  # It runs only while the connection is idle.
         return self.cycle.more_body
+
+
+@functools.lru_cache(maxsize=8)
+def _message(reply: Reply) -> bytes:
+    head = [
+        f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}\r\ncontent-type: {reply.content_type}".encode(),
+        b"content-length: %d" % len(reply.body),
+        *map(b": ".join, reply.headers),
+    ]
+    return b"\r\n".join([*head, b"", reply.body])

@@ -36,12 +36,15 @@ class Budget:
 
     def __init__(self, size: int, unit: str) -> None:
         self.used = 0
-        self._size, self._unit = size, unit
+        self.size, self._unit = size, unit
 
     def take(self, amount: int) -> None:
-        if self.used + amount > self._size:
-            raise OverloadedError(f"The service is full: it works on at most {self._size:,} {self._unit} at once.")
+        if self.used + amount > self.size:
+            raise self.error()
         self.used += amount
+
+    def error(self) -> OverloadedError:
+        return OverloadedError(f"The service is full: it works on at most {self.size:,} {self._unit} at once.")
 
     @contextmanager
     def held(self, amount: int) -> Iterator[None]:

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,6 +17,8 @@ from eloledger.service.shapes import Choice, NextItem, Result, Status, records
 from eloledger_actors.session import Work
 
 T = TypeVar("T")
+
+_GIVE_WAY_SECONDS = 0.02
 
 
 class Service:
@@ -33,11 +35,18 @@ class Service:
         self.attempts = Gatherer(self._rate)
         self.choices = Gatherer(self._choose)
         self.statuses = Gatherer(self._look)
+        self._rating: Future[Any] | None = None
         # More threads would only share one interpreter, and each would keep a heap of its own.
         self._bulk = ThreadPoolExecutor(1, "eloledger-bulk")
 
     def close(self) -> None:
         self._bulk.shutdown(cancel_futures=True)
+
+    def give_way(self) -> None:
+        """Lets the engine finish its batch. A flood of refusals would otherwise keep it from the interpreter."""
+        if self._rating:
+            wait([self._rating], _GIVE_WAY_SECONDS)
+            self._rating = None
 
     async def run(self, job: Work[T]) -> T:
         """Has the coordinator do a job. It may be in another process, so the job and its result must pickle."""
@@ -52,7 +61,8 @@ class Service:
         return await self.compute(True, bodies.read, request) if request.held_bytes else bodies.read(request)
 
     async def _rate(self, attempts: list[dict[str, Any]]) -> list[Result]:
-        results = await asyncio.wrap_future(self.engine.submit_later(attempts, ordered=False))
+        self._rating = self.engine.submit_later(attempts, ordered=False)
+        results = await asyncio.wrap_future(self._rating)
         self.metrics.count(results)
         return records(Result, results)
 

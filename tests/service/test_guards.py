@@ -69,8 +69,14 @@ def test_the_excess_is_refused_while_the_engine_is_stuck(serving, engine):
             admitted = [pool.submit(served.game.post, "/v1/attempts", json=attempt(str(n))) for n in range(4)]
             while served.server.service.requests.used < 4:
                 time.sleep(0.01)
-            refused = served.game.post("/v1/attempts", json=attempt("excess"))
-            assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+            for rows in (1, 1, 5000, 1):  # A connection's later requests are refused on a shorter path.
+                refused = served.game.post("/v1/attempts", json=[attempt("excess")] * rows)
+                assert (refused.status_code, refused.headers["Retry-After"], refused.json()["status"]) == (
+                    429,
+                    "1",
+                    429,
+                )
+            assert served.stranger.post("/v1/attempts", json=attempt()).status_code == 401
             assert served.stranger.get("/health").status_code == 200
         finally:
             release.set()
