@@ -5,6 +5,7 @@ simulator can drive it unchanged. Every answer comes after a check that no later
 """
 
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from eloledger_actors.alarms import Alarms, read_alarms
@@ -144,19 +145,23 @@ class Coordinator:
         return f"{len(self.journal.writer.manifest.erased)}-"
 
     def _drop_caches(self) -> None:
-        """Deletes the snapshots of other shard counts, and those from before an erasure."""
-        cache, prefix = self.setup.cache, f"{SNAPSHOTS}/{self._cache_prefix()}"
-
-        def in_use(file: str) -> bool:
-            kind, *_, among = file.removeprefix(prefix).partition(".")[0].split("-") * 2
-            return file.startswith(prefix) and among == str(self.setup.topology.among(kind))
-
-        cache.delete([*(file for file in cache.names(SNAPSHOTS) if not in_use(file)), *cache.names(UNFINISHED)])
+        prefix = f"{SNAPSHOTS}/{self._cache_prefix()}"
+        self._runtime.on_every_machine(partial(_drop_stale, self.setup.cache, prefix, self.setup.topology))
 
     def _learners_shards(self) -> list[ShardName]:
         batches = Cut.take(self.setup.store).batches(["learner_id", "recorded_at"])
         learners = (keys_of(rows["learner_id"].drop_null().unique()) for rows in batches)
         return [name for keys in learners for name in self.setup.topology.route("learner", keys)]
+
+
+def _drop_stale(cache: Store, prefix: str, topology: Topology) -> None:
+    """Deletes the snapshots of other shard counts, and those from before an erasure."""
+
+    def in_use(file: str) -> bool:
+        kind, *_, among = file.removeprefix(prefix).partition(".")[0].split("-") * 2
+        return file.startswith(prefix) and among == str(topology.among(kind))
+
+    cache.delete([*(file for file in cache.names(SNAPSHOTS) if not in_use(file)), *cache.names(UNFINISHED)])
 
 
 def agreed_settings(store: Store, named: dict[str, Any]) -> Settings:

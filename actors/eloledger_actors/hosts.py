@@ -154,5 +154,9 @@ class Runtime:
         """Runs slow work beside the event loop."""
         return asyncio.to_thread(work, *arguments)
 
+    def on_every_machine(self, work: Callable[[], None]) -> None:
+        """Does work wherever a shard may have kept its cache. This blocks, so it is for `offload`."""
+        work()
+
     def check_room(self, shards: int) -> None:
         """Raises `InputError` if this many shards cannot be held."""

@@ -12,9 +12,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -58,12 +58,12 @@ _running = ExitStack()
 
 
 @contextmanager
-def embedded_ray() -> Iterator[None]:
-    """Ray runs while any of these is open."""
+def embedded_ray(start: Callable[[], AbstractContextManager[None]] | None = None) -> Iterator[None]:
+    """Ray runs while any of these is open. If there is none yet, `start` may bring another than the private one."""
     global _users
     with _lock:
         if not _users and not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
-            _running.enter_context(_private_ray())
+            _running.enter_context((start or _private_ray)())
         _users += 1
     try:
         yield

@@ -1,6 +1,7 @@
 """Shards as Ray actors. Ray is asked for no retries and no restarts: the supervisor does both, and does them safely."""
 
 import asyncio
+import itertools
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,8 @@ from eloledger_actors.on_ray import check_actors, room_for_actors
 _PING_EVERY_SECONDS = 0.25
 _SILENT_PINGS = 10
 """A shard that leaves a ping unanswered for this many intervals is taken for dead."""
+_SILENT_PINGS_AT_START = 240
+"""A process takes a while to start, but one on a node that is cut off never does."""
 
 
 class ShardActor:
@@ -39,9 +42,10 @@ _RemoteShard: Any = ray.remote(**_OPTIONS)(ShardActor)
 
 
 class RayHost(Host):
-    def __init__(self, charter: Charter, placement: Any) -> None:
+    def __init__(self, charter: Charter, node_id: str, name: str | None = None) -> None:
         super().__init__()
-        self._actor = _RemoteShard.options(scheduling_strategy=placement).remote(charter)
+        placement = NodeAffinitySchedulingStrategy(node_id, soft=False)
+        self._actor = _RemoteShard.options(scheduling_strategy=placement, name=name).remote(charter)
         self._watch = asyncio.create_task(self._end_when_silent())
 
     def _send(self, number: int, calls: list[Call], reply: Callable[[Any, BaseException | None], None]) -> None:
@@ -57,12 +61,11 @@ class RayHost(Host):
 
     async def _end_when_silent(self) -> None:
         try:
-            await self._actor.ping.remote()
-            while True:
+            for patience in itertools.chain([_SILENT_PINGS_AT_START], itertools.repeat(_SILENT_PINGS)):
                 pong = asyncio.wrap_future(self._actor.ping.remote().future())
                 pong.add_done_callback(lambda done: done.exception())  # It may go unread.
                 # Counted in steps, so that a pause of this process does not count against the shard.
-                for _ in range(_SILENT_PINGS):
+                for _ in range(patience):
                     await asyncio.sleep(_PING_EVERY_SECONDS)
                     if pong.done():
                         break
@@ -83,4 +86,4 @@ class RayRuntime(Runtime):
         check_actors(shards, self._room)
 
     def spawn(self, charter: Charter) -> Host:
-        return RayHost(charter, NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False))
+        return RayHost(charter, ray.get_runtime_context().get_node_id())
