@@ -12,7 +12,7 @@ from eloledger_ledger.store import store_at
 from eloledger_model.errors import DamagedLedgerError, InputError
 from eloledger_replay.findings import Finding
 from eloledger_replay.history import Coverage
-from eloledger_replay.reading import on_cut, was_overtaken
+from eloledger_replay.reading import on_cut
 from eloledger_replay.rebuild import Rebuild
 from eloledger_replay.verify import verify
 
@@ -50,8 +50,6 @@ def replay(
     def run(cut: Cut) -> Replayed:
         rebuild = Rebuild(cut.manifest.versions, keep_names=out is not None)
         finding, coverage = verify(cut, rebuild, lambda rows: progress(rows, len(cut)), head=head, through=through)
-        if finding and was_overtaken(cut):
-            raise DamagedLedgerError(finding.message)
         if out is not None and finding is None:
             write_table(rebuild.table(), Path(out))
         return Replayed(

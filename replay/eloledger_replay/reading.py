@@ -10,7 +10,7 @@ from eloledger_ledger.cut import Cut
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.segments import SEGMENTS, Segment, last_stamp_in, row_groups
 from eloledger_ledger.store import Store
-from eloledger_model.errors import DamagedLedgerError, InputError
+from eloledger_model.errors import DamagedLedgerError, InputError, UnavailableError
 from eloledger_replay.rebuild import COLUMNS, DICTIONARIES, read_ahead
 
 T = TypeVar("T")
@@ -22,13 +22,9 @@ def on_cut(store: Store, work: Callable[[Cut], T]) -> T:
         cut = _take(store)
         try:
             return work(cut)
-        except DamagedLedgerError:
-            if not was_overtaken(cut):
+        except UnavailableError:
+            if len(Manifest.read(store).erased) == len(cut.manifest.erased):
                 raise
-
-
-def was_overtaken(cut: Cut) -> bool:
-    return len(Manifest.read(cut.store).erased) > len(cut.manifest.erased)
 
 
 def rated_rows(cut: Cut) -> Iterator[pa.RecordBatch]:
