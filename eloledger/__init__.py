@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from eloledger.queries import sql
     from eloledger.records import Learner, NextItem
     from eloledger.replaying import replay
+    from eloledger.reporting import report
     from eloledger.restoring import restore
     from eloledger.service.status import status
     from eloledger.simulating import simulate
@@ -57,6 +58,7 @@ __all__ = [
     "open",
     "progress",
     "replay",
+    "report",
     "restore",
     "simulate",
     "sql",
@@ -80,6 +82,7 @@ _MODULES = {
     "open": "engine",
     "progress": "mastering.progress",
     "replay": "replaying",
+    "report": "reporting",
     "restore": "restoring",
     "simulate": "simulating",
     "sql": "queries",

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from eloledger.pages import visible
 
@@ -72,7 +72,7 @@ def chart(description: str, draw: Callable[[Axes], object], size: tuple[float, f
 
 
 def as_percent(axis: Axis) -> None:
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:zg}%"))
 
 
 def as_counts(axis: Axis) -> None:

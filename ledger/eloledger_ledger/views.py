@@ -24,7 +24,7 @@ _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
     "python_enable_replacements": False,
     "temp_directory": "",  # Children's data must not spill into the working folder.
 }
-_SCOPES = {"learner": "NULL::VARCHAR", "domain": "scale", "skill": "skill_ids[1]"}
+SCOPES = {"learner": "NULL::VARCHAR", "domain": "scale", "skill": "skill_ids[1]"}
 
 _VIEWS = f"""
 CREATE VIEW attempts AS
@@ -83,7 +83,7 @@ def connect(cut: Cut) -> duckdb.DuckDBPyConnection:
         files = [glob.escape(str(file)) for file in _checked_files(cut, on_disk, owner=in_memory)]
         rows = connection.read_parquet(files, hive_partitioning=False).union(rows)
     rows.create_view("ledger")
-    connection.execute(_VIEWS.replace("{scope}", _SCOPES[cut.manifest.versions[0].rating_per]))
+    connection.execute(_VIEWS.replace("{scope}", SCOPES[cut.manifest.versions[0].rating_per]))
     return connection
 
 

@@ -3,6 +3,7 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -119,3 +120,14 @@ def test_an_empty_ledger_exports_an_empty_table(engine, ledger, tmp_path, cli, f
 def test_a_name_that_says_no_format_or_lies_in_the_ledger_is_refused(engine, ledger, tmp_path, cli):
     assert "--format" in cli("export", ledger, tmp_path / "all.xlsx").err
     assert "inside the ledger" in cli("export", ledger, ledger / "segments" / "all.parquet").err
+
+
+@pytest.mark.parametrize("rule", ["classic", "steady"])
+def test_a_ledger_with_a_voided_item_audits_clean(ledger, tmp_path, cli, rule):
+    for seed in range(2):
+        with eloledger.open(ledger, runtime="local", rule=rule) as engine:
+            engine.submit(attempts(600, learners=8, seed=seed).filter(pc.field("item_id") != f"item-{2 * seed}"))
+        assert seed or cli("void", ledger, "item-2").status == 0
+    eloledger.export(ledger, tmp_path / "all.csv")
+    found = eloledger.audit(tmp_path / "all.csv")
+    assert (found.findings, found.trusted > 0) == ([], True)

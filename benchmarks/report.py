@@ -1,0 +1,60 @@
+"""Times `eloledger report`, its audit included, from a cold process. With --exchange, also `export` and `audit`.
+
+    python benchmarks/report.py FOLDER [--attempts 10000000] [--exchange parquet csv sqlite sql]
+
+A missing FOLDER is built by simulated learners, who answer the items that the engine picks for them.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import eloledger
+
+
+def measure(*arguments: object, runs: int) -> None:
+    command = [sys.executable, "-m", "eloledger", *map(str, arguments)]
+    seconds, cpu_seconds, peak_kb = [], [], 0
+    for _ in range(runs):
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{' '.join(command)} failed.")
+        seconds.append(time.perf_counter() - start)
+        cpu_seconds.append(usage.ru_utime + usage.ru_stime)
+        peak_kb = max(peak_kb, usage.ru_maxrss)
+    print(
+        f"{arguments[0]:<7}{Path(str(arguments[-1])).suffix:<9} median {statistics.median(seconds):.1f} s, "
+        f"slowest {max(seconds):.1f} s, CPU {statistics.median(cpu_seconds):.1f} s, peak {peak_kb / 1024:,.0f} MB"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--attempts", type=int, default=10_000_000)
+    parser.add_argument("--learners", type=int, default=100_000)
+    parser.add_argument("--items", type=int, default=5000)
+    parser.add_argument("--rule")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--exchange", nargs="+", default=[], choices=["parquet", "csv", "sqlite", "sql"])
+    given = parser.parse_args()
+    if not given.folder.exists():
+        sizes = {"attempts": given.attempts, "learners": given.learners, "items": given.items}
+        eloledger.simulate(given.folder, runtime="local", rule=given.rule, **sizes)
+    with tempfile.TemporaryDirectory(dir=given.folder.parent) as scratch:
+        measure("report", given.folder, Path(scratch, "report.html"), runs=given.runs)
+        for form in given.exchange:
+            measure("export", given.folder, file := Path(scratch, f"attempts.{form}"), runs=given.runs)
+            measure("audit", file, runs=given.runs)
+            file.unlink()
+
+
+if __name__ == "__main__":
+    main()
