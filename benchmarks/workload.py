@@ -1,0 +1,70 @@
+"""The job that every peer is given, and how results are printed.
+
+An attempt has the design's nine inputs and 26-character ids. By default 10,000 learners answer 1,000 items at random.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+
+
+def ids(prefix: str, numbers: np.ndarray, width: int = 26) -> pa.Array:
+    """Text that sorts as the numbers do."""
+    digits = pc.utf8_lpad(pa.array(numbers).cast(pa.string()), width - len(prefix), "0")
+    return pc.binary_join_element_wise(prefix, digits, "")
+
+
+def random_ids(random: np.random.Generator, count: int, width: int) -> pa.Array:
+    text = _HEX[random.integers(0, 16, count * width, np.uint8)]
+    return pa.StringArray.from_buffers(count, pa.py_buffer(np.arange(count + 1, dtype=np.int32) * width), pa.py_buffer(text))
+
+
+@dataclass(frozen=True)
+class Workload:
+    learners: int = 10_000
+    items: int = 1000
+    skills: int = 10
+    run_length: int = 1
+    """How many attempts in a row one learner makes."""
+    random_id_width: int = 0
+    """0 for ascending attempt ids."""
+
+    def batch(self, first: int, count: int) -> pa.Table:
+        random, numbers = np.random.default_rng(first), np.arange(first, first + count)
+        learners = random.integers(0, self.learners, -(-count // self.run_length)).repeat(self.run_length)[:count]
+        items, width = random.integers(0, self.items, count), self.random_id_width
+        skills = ids("skill-", items % self.skills, 12)
+        return pa.table(
+            {
+                "attempt_id": random_ids(random, count, width) if width else ids("A", numbers),
+                "learner_id": ids("L", learners),
+                "item_id": ids("I", items),
+                "correct": random.random(count) < 0.75,
+                "skill_ids": pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32), skills),
+                "timestamp": pa.array(1_800_000_000_000_000 + 1000 * numbers, pa.timestamp("us", "UTC")),
+                "response_time_ms": random.integers(300, 20_000, count).astype(np.float64),
+                "time_limit_ms": np.full(count, 20_000.0),
+                "input_method": pa.repeat("keypad", count),
+                "hint_used": random.random(count) < 0.02,
+                "sequence_index_in_session": numbers % 20,
+            }
+        )
+
+    def batches(self, rows: int, size: int) -> Iterator[pa.Table]:
+        return (self.batch(first, min(size, rows - first)) for first in range(0, rows, size))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def show(name: str, figure: str, *notes: str) -> None:
+    print(f"{name:<58}{figure:>16}  {'; '.join(notes)}", flush=True)
