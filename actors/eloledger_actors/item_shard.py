@@ -18,7 +18,7 @@ from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.keys import keys_of
 from eloledger_model.settings import Settings
 from eloledger_model.state import ITEM, Array
-from eloledger_model.table import distinct
+from eloledger_model.table import copied, distinct
 from eloledger_replay.advance import ITEM_ADJUSTMENT, advance, kinds_of
 
 NEWCOMER = pa.schema([ROW.field(name) for name in ("item_id", "skill_ids", "option_count")])
@@ -54,7 +54,7 @@ class ItemShard(Shard):
     def commit(self, commit: Commit, place: Place) -> Committed:
         """The only commit point. It reads nothing of this shard's own, so it may come before `recover`."""
         rows, store = commit.given.rows, self.charter.store
-        states = Sides(*(lent.copy() for lent in commit.states))
+        states = Sides(*map(copied, commit.states))
         answers = answers_of(rows, commit.slots, commit.item_keys)
         answers["rule_version"] = commit.rule_version
         kinds = kinds_of(rows) if "kind" in rows.schema.names else np.zeros(len(rows), np.int8)

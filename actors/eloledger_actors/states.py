@@ -35,8 +35,9 @@ class States:
 
     def get(self, keys: Array) -> Array:
         """A copy of each state, or zeros for one that nobody has met."""
-        states = self._table.get(keys)
-        if self._any_asleep and len(absent := np.flatnonzero(self._table.find(keys) == MISSING)):
+        slots = self._table.find(keys)
+        states = self._table.at(slots)
+        if self._any_asleep and len(absent := np.flatnonzero(slots == MISSING)):
             self._wake(keys, absent, states)
         return states
 

@@ -35,7 +35,7 @@ _DICTIONARIES = [
     *("time_limit_ms", "option_count", "discrimination", "rule_version", "filled"),
 ]
 # Ratings are as good as random, so compressing them costs time and saves next to nothing.
-_COMPRESSED = [*_SPECIAL_ENCODINGS, *_DICTIONARIES, "k_factor_used", "k_factor_item"]
+_COMPRESSED = [*_SPECIAL_ENCODINGS, *_DICTIONARIES, "k_factor_used"]
 
 
 class Segment(NamedTuple):

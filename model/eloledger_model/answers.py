@@ -53,7 +53,10 @@ def column(rows: pa.RecordBatch, name: str) -> pa.Array | None:
 def first_skills(skill_ids: pa.ListArray) -> pa.Array:
     """An item with several skills is rated under its first. One with none gives null."""
     starts = skill_ids.offsets.to_numpy()
-    return skill_ids.values.take(pa.array(starts[:-1], mask=starts[:-1] == starts[1:]))
+    lengths = starts[1:] - starts[:-1]
+    if (lengths == 1).all():
+        return skill_ids.values.slice(starts[0], len(lengths))
+    return skill_ids.values.take(pa.array(starts[:-1], mask=lengths == 0))
 
 
 def state_keys(

@@ -34,8 +34,12 @@ def kernel(function: Function) -> Function:
 
 
 def formula(function: Function) -> Function:
-    """A small function that is inlined into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    """A small function that is inlined into the kernels that call it. It may make an array only if it returns one.
+
+    All others are spared counting references to the arrays that they are given, which costs ten table lookups.
+    """
+    returns_array = "ndarray" in str(function.__annotations__["return"])
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", _nrt=returns_array)(function))
 
 
 @functools.cache

@@ -17,7 +17,7 @@ class Table:
     def __init__(self, state: np.dtype[Any]) -> None:
         self._size = 0
         self._keys = np.zeros(0, KEY)
-        self._states = np.zeros(0, state)
+        self._states = np.zeros(1, state)
         self._buckets = _empty_buckets(0)
 
     def __len__(self) -> int:
@@ -45,11 +45,11 @@ class Table:
 
     def get(self, keys: Array) -> Array:
         """A copy of each key's state, or zeros."""
-        slots = self.find(keys)
-        states = np.zeros(len(keys), self._states.dtype)
-        known = np.flatnonzero(slots != MISSING)
-        put(states, known, self._states.take(slots[known]))
-        return states
+        return self.at(self.find(keys))
+
+    def at(self, slots: Array) -> Array:
+        """A copy of the state in each slot, or zeros for `MISSING`."""
+        return self._states.take(slots)  # The last slot is never given out.
 
     def set(self, keys: Array, states: Array) -> Array:
         """Returns the slots."""
@@ -64,7 +64,7 @@ class Table:
         self._size = 0
 
     def _grow(self, capacity: int) -> None:
-        self._keys, self._states = grown(self.keys, capacity), grown(self.states, capacity)
+        self._keys, self._states = grown(self.keys, capacity), grown(self.states, capacity + 1)
         self._buckets = _empty_buckets(capacity)
         _place(self._buckets, self._keys, 0, read_only(self.keys))
 
@@ -84,6 +84,11 @@ def first_rows(slots: Array) -> Array:
 def put(target: Array, slots: Array, values: Array) -> None:
     """`target[slots] = values`, which numpy would do field by field."""
     target.view(opaque(target.dtype))[slots] = values.view(opaque(target.dtype))
+
+
+def copied(array: Array) -> Array:
+    """`array.copy()`, which numpy would also do field by field."""
+    return array.view(opaque(array.dtype)).copy().view(array.dtype)
 
 
 def opaque(kind: np.dtype[Any]) -> np.dtype[Any]:
