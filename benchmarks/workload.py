@@ -22,7 +22,9 @@ def ids(prefix: str, numbers: np.ndarray, width: int = 26) -> pa.Array:
 
 def random_ids(random: np.random.Generator, count: int, width: int) -> pa.Array:
     text = _HEX[random.integers(0, 16, count * width, np.uint8)]
-    return pa.StringArray.from_buffers(count, pa.py_buffer(np.arange(count + 1, dtype=np.int32) * width), pa.py_buffer(text))
+    return pa.StringArray.from_buffers(
+        count, pa.py_buffer(np.arange(count + 1, dtype=np.int32) * width), pa.py_buffer(text)
+    )
 
 
 @dataclass(frozen=True)

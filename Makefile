@@ -1,0 +1,36 @@
+# Needs only Python 3.11 or later and make. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint clean
+
+# A second run carries on in the same ledger.
+demo: .venv/installed
+	$(BIN)/eloledger simulate build/demo
+	$(BIN)/eloledger replay build/demo
+	$(BIN)/eloledger sql build/demo "SELECT learner_id, rating, attempts FROM learners ORDER BY rating DESC LIMIT 5"
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .venv build
+
+.venv/created:
+	$(PYTHON) -m venv .venv
+	touch $@
+
+.venv/installed: .venv/created pyproject.toml
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/created pyproject.toml
+	$(INSTALL) --editable ".[dev]"
+	touch $@ .venv/installed
