@@ -50,7 +50,10 @@ def serving(ledger: Path, runtime: str) -> Iterator[tuple[Target, psutil.Process
 
 
 def over_http(name: str, target: Target, seconds: int) -> tuple[Results, int]:
-    results, (_, acknowledged) = {}, closed_loop(target, MANY, WARM_UP_SECONDS)
+    results, acknowledged = {}, 0
+    for _ in range(10):  # Shards load their kernels on their first attempts.
+        if (acknowledged := acknowledged + closed_loop(target, MANY, WARM_UP_SECONDS)[1]) > 4 * MANY:
+            break
     for connections in (MANY, 1):
         results[connections], count = closed_loop(target, connections, seconds)
         acknowledged += count

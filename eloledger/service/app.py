@@ -56,6 +56,7 @@ class App:
         except Exception as error:
             reply = reply_to(error)
             self._failures.note(name, reply.status, error)
+            error.__traceback__ = error.__context__ = None  # Their frames hold the body, in a cycle with a future.
         body, content_type, status, others = reply
         head = [(b"content-type", content_type.encode()), (b"content-length", b"%d" % len(body)), *others]
         await send({"type": "http.response.start", "status": status, "headers": head})

@@ -2,9 +2,11 @@
 
 import asyncio
 import functools
+import socket
+import struct
 from http import HTTPStatus
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from eloledger.service import limits
 from eloledger.service.app import App
@@ -16,6 +18,8 @@ class Connection(HttpToolsProtocol):
     """What has come since the last whole head or piece of a body."""
     _awaited: object = ()
     """The request that the client was slow about at the last look."""
+    _overtaken: tuple[RequestResponseCycle, ...] = ()
+    """Unanswered requests with another pipelined behind them. uvicorn tells only the last of a disconnection."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -25,6 +29,8 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watch.cancel()
+        for request in self._overtaken:
+            request.disconnected = True
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -33,8 +39,8 @@ class Connection(HttpToolsProtocol):
         super().data_received(data)
         if self.cycle is not request:
             self._head_bytes = 0
-            if len(self.pipeline) > limits.MOST_PIPELINED:
-                self.transport.abort()
+            if len(self.pipeline) > limits.MOST_PIPELINED and not self.transport.is_closing():
+                self._cut_off()
         elif self._head_bytes > limits.MOST_HEAD_BYTES:
             self._refuse(431, f"The request's head is above the limit of {limits.MOST_HEAD_BYTES:,} bytes.")
 
@@ -48,6 +54,8 @@ class Connection(HttpToolsProtocol):
                 self.transport.write(_message(refusal))
                 self._head_bytes, self._awaited = 0, ()
                 return self.on_response_complete()  # The last request stays the current one, so the body is dropped.
+        if self.cycle is not None and not self.cycle.response_complete and len(self.pipeline) <= limits.MOST_PIPELINED:
+            self._overtaken = (*(it for it in self._overtaken if not it.response_complete), self.cycle)
         return super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
@@ -62,6 +70,11 @@ class Connection(HttpToolsProtocol):
             self.transport.write(_message(problem(status, detail, ((b"connection", b"close"),))))
             self.transport.close()
 
+    def _cut_off(self) -> None:
+        """With a reset, or the kernel would go on holding what the client has not read."""
+        self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.transport.abort()
+
     def _is_plain_request(self) -> bool:
         """Whether the last one is done, and nothing but an answer is due."""
         last_is_done = self.cycle is not None and self.cycle.response_complete and not self.flow.write_paused
@@ -71,7 +84,7 @@ class Connection(HttpToolsProtocol):
         if not self._waits_for_client():
             self._awaited = ()
         elif self._awaited is self.cycle:
-            return self.transport.abort()
+            return self._cut_off()
         else:
             self._awaited = self.cycle
         self._watch = self.loop.call_later(limits.PATIENCE_SECONDS, self._look)

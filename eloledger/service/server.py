@@ -9,7 +9,6 @@ import socket
 import tempfile
 from contextlib import closing, suppress
 from dataclasses import asdict
-from ipaddress import ip_address
 from types import FrameType
 
 import uvicorn
@@ -109,5 +108,4 @@ def prepare_process(engine: Engine) -> None:
 
 def _url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    host = socket.gethostname() if ip_address(host).is_unspecified else host
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

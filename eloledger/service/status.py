@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.client import HTTPException
+from ipaddress import ip_address
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
@@ -19,6 +20,7 @@ from eloledger_ledger.cut import Cut
 from eloledger_ledger.store import store_at
 
 _PATIENCE_SECONDS = 5
+_LOOPBACK = {4: "127.0.0.1", 6: "[::1]"}
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,25 @@ def status(path: Location) -> LedgerStatus:
 
 
 def _ask(note: presence.Note, token: str | None) -> tuple[dict[str, Any] | None, str | None]:
-    if note.host != socket.gethostname() and urlsplit(note.url).hostname in ("127.0.0.1", "::1"):
+    if not (url := _reachable_url(note)):
         return None, f"it listens only to {note.host}"
     try:
-        if _get(f"{note.url}/health", {}).get("instance") != note.instance:  # The token goes to nobody else.
+        if _get(f"{url}/health", {}).get("instance") != note.instance:  # The token goes to nobody else.
             return None, "it has gone, and something else has its port"
-        return _get(f"{note.url}/v1/status", {"Authorization": f"Bearer {token}"}), None
+        return _get(f"{url}/v1/status", {"Authorization": f"Bearer {token}"}), None
     except HTTPError as error:
         with error:
             return None, "set ELOLEDGER_TOKEN to its token" if error.code == 401 else f"it answered {error.code}"
     except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
         return None, f"it does not answer ({getattr(error, 'reason', error)})"
+
+
+def _reachable_url(note: presence.Note) -> str | None:
+    parts, here = urlsplit(note.url), note.host == socket.gethostname()
+    address = ip_address(parts.hostname or "")
+    if address.is_unspecified:
+        return f"http://{(_LOOPBACK[address.version] if here else note.host)}:{parts.port}"
+    return note.url if here or not address.is_loopback else None
 
 
 def _get(url: str, headers: dict[str, str]) -> dict[str, Any]:

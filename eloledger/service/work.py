@@ -20,9 +20,10 @@ async def choose(learners: dict[Choice, list[str]], engine: Coordinator) -> list
 
 async def item_page(offset: int, limit: int, engine: Coordinator) -> tuple[pa.RecordBatch, int]:
     """Some items, in the order in which they were first seen, and how many there are in all."""
-    items = await engine.reads.items(None)
-    wanted = np.arange(min(offset, len(items)), min(offset + limit, len(items)))
-    return items.take(wanted), len(items)  # A slice would pickle with its whole parent.
+    engine.journal.writer.check()
+    inventory = engine._inventory
+    total = len(inventory.bank.items)
+    return inventory.table(np.arange(min(offset, total), min(offset + limit, total))), total
 
 
 async def condition(engine: Coordinator) -> Condition:

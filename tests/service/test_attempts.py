@@ -1,6 +1,8 @@
 import asyncio
+import gc
 import json
 import random
+import tracemalloc
 
 import numpy as np
 import pyarrow as pa
@@ -141,6 +143,25 @@ def test_bad_bodies_are_refused_with_their_cause_and_write_nothing(served, engin
         assert cause in answer.json()["detail"]
     service = served.server.service
     assert (engine.summary().attempts, service.requests.used, service.body_bytes.used, service.rows.used) == (0,) * 4
+
+
+def test_a_refused_body_is_freed_without_the_collector(game):
+    big = "x" * 15_000
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for body in [f'"{big}', json.dumps({"hint_usde": big}), json.dumps([{"hint_usde": big}])] * 30:
+            assert game.post("/v1/attempts", content=body).is_client_error
+        traces = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/eloledger/service/*")]).traces
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert sum(trace.size for trace in traces) < 10 * len(big)
+
+
+def test_an_outsize_attempt_is_rated_like_any_other(game):
+    for number, extras in enumerate([{"notes": "x" * 50_000}, {f"field-{n}": n for n in range(100)}]):
+        assert game.post("/v1/answers", json=attempt(str(number), **extras)).json()["result"]["status"] == "applied"
 
 
 def test_brackets_in_text_are_not_nesting(game):

@@ -1,4 +1,5 @@
 import re
+import select
 import socket
 import stat
 import threading
@@ -125,6 +126,21 @@ def test_slow_clients_are_cut_off_and_idle_ones_are_not(served, monkeypatch):
     idle.sendall(b"GET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
     assert _until_closed(idle).count(b"200 OK") == 2
     assert (served.server.service.requests.used, served.server.service.body_bytes.used) == (0, 0)
+
+
+@pytest.mark.parametrize(("requests", "patience_seconds"), [(100, 0.2), (2 * limits.MOST_PIPELINED, 300)])
+def test_a_client_that_never_reads_is_cut_off(served, engine, monkeypatch, caplog, requests, patience_seconds):
+    monkeypatch.setattr(limits, "PATIENCE_SECONDS", patience_seconds)
+    engine.register_items([{"item_id": f"{number:01000}"} for number in range(1000)])
+    request = f"GET /v1/items?limit=1000 HTTP/1.1\r\nAuthorization: {served.game.headers['Authorization']}\r\n\r\n"
+    with _connect(served) as client:
+        client.sendall(request.encode() * requests)
+        hangups = select.poll()
+        hangups.register(client, select.POLLHUP)
+        assert hangups.poll(20_000)
+    while served.server.server_state.tasks:
+        time.sleep(0.01)
+    assert not caplog.records
 
 
 def test_an_endless_head_and_too_many_connections_are_refused(served, monkeypatch):

@@ -1,6 +1,9 @@
 """Attempts come in here. An answer of 200 means that they are on disk."""
 
 import asyncio
+from collections.abc import Awaitable
+from functools import partial
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -12,6 +15,7 @@ from eloledger.service.service import Service
 from eloledger.service.shapes import Attempt, Choice, Filter, NextItem, Result, records
 
 _FEW_ROWS = 256
+_FEW_FIELDS = 32
 _ROWS_AT_ONCE = 2048
 """Results become Python objects this many at a time, so that a long list never holds the interpreter for long."""
 
@@ -30,7 +34,7 @@ async def submit_attempts(service: Service, request: Request) -> Result | Reply:
     """
     given = await service.read(request)
     if type(given) is dict:
-        return _accepted(await service.attempts.ask(given))
+        return _accepted(await _rate_one(service, request, given))
     heavy = bool(request.held_bytes) or len(given) > _FEW_ROWS
     with service.rows.held(len(given)):
         results = await asyncio.wrap_future(await service.compute(heavy, service.engine.submit_later, given))
@@ -50,9 +54,22 @@ async def answer(service: Service, request: Request) -> Answered:
     given = await service.read(request)
     if type(given) is not dict:
         raise RefusalError(422, "The body must be one attempt, as a JSON object. Send a list to /v1/attempts.")
-    result = _accepted(await service.attempts.ask(given))
+    result = _accepted(await _rate_one(service, request, given))
     items = await service.choices.ask((result.learner_id, Choice(*msgspec.structs.astuple(request.query))))
     return Answered(result, items[0] if items else None)
+
+
+def _rate_one(service: Service, request: Request, attempt: dict[str, Any]) -> Awaitable[Result]:
+    """An outsize attempt takes long to check, and its neighbours in a batch would have to wait."""
+    outsize = request.held_bytes or len(attempt) > _FEW_FIELDS
+    return _rate_alone(service, attempt) if outsize else service.attempts.ask(attempt)
+
+
+async def _rate_alone(service: Service, attempt: dict[str, Any]) -> Result:
+    submit = partial(service.engine.submit_later, [attempt], ordered=False)
+    results = await asyncio.wrap_future(await service.compute(True, submit))
+    service.metrics.count(results)
+    return records(Result, results)[0]
 
 
 def _accepted(result: Result) -> Result:
