@@ -31,7 +31,10 @@ _CHAINS_ONLY = (
 )
 _EXCERPT = "Most learners do not begin at start_rating, so any number of earlier attempts was allowed for."
 _OTHER_CONSTANTS = "Many rows are wrong. If the table was meant to have other constants, state them with --set."
-_NO_CLOCK = "Nothing gives the order of each {}'s rows, so where they end in a race, the longest branch was kept."
+_NO_CLOCK = (
+    "Nothing gives the exact order of each {}'s rows. Where they end in a race the other branch may stand, and where "
+    "rounded values repeat only the last update of a lost branch is listed."
+)
 _COARSE = "Values are rounded to {:g}, so a break may be put down to the wrong row or cause."
 
 
@@ -169,7 +172,7 @@ class _Audit:
         self.findings.add(MISSING, self._kept[gaps], side=side.name, column=side.before, stored=updates.before[gaps])
         self._counts[LOST_UPDATE] += len(lost)
         self._counts[MISSING] = max(self._counts[MISSING], len(gaps))
-        if len(lost) and not chains.ordered:
+        if len(lost) and not chains.exactly_ordered:
             self._notes.append(_NO_CLOCK.format(side.name))
 
     def _k_into_points(self) -> None:

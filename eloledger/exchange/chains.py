@@ -22,6 +22,9 @@ FIRST, GAP, LOST, LOOSE_END = 1, 2, 4, 8
 
 UNBOUNDED = 2**30
 _PART_ROWS = 1 << 17
+_EXACT, _ROUGH, _USELESS = range(3)
+"""How well a clock follows the order of writing."""
+
 _SAME_POINTS = 1e-9
 _CHANCE_SPAN_POINTS = 2.0
 """A rounded value is met again by chance within about 20 · this / grid updates, so a match that old proves nothing."""
@@ -46,6 +49,7 @@ class Chains:
     """Bounds on how many of its owner's attempts came before each row."""
     ordered: bool
     """Whether row order or a time agreed with the values well enough to settle ties."""
+    exactly_ordered: bool
 
     def rows(self, mark: int) -> Array:
         return np.flatnonzero(self.marks & mark)
@@ -58,14 +62,20 @@ def trace(updates: Updates, clocks: Sequence[Array], start: float, grid: float, 
     may be from the value after that it stands for.
     """
     count = len(updates.owner)
-    clock, ordered = _best_clock(updates, clocks)
+    clock, quality = _best_clock(updates, clocks)
     rows = np.lexsort((clock, updates.owner))
     owners = updates.owner[rows]
     edges = np.unique([*np.searchsorted(owners, owners[::_PART_ROWS]), count])
-    chains = Chains(np.zeros(count, np.int8), np.zeros(count, np.int32), np.zeros(count, np.int32), ordered)
+    chains = Chains(
+        np.zeros(count, np.int8),
+        np.zeros(count, np.int32),
+        np.zeros(count, np.int32),
+        quality != _USELESS,
+        quality == _EXACT,
+    )
     for first, stop in pairwise(edges):
         part = rows[first:stop]
-        forest = _Forest(updates.take(part), ordered, start, grid, max(slack, _SAME_POINTS))
+        forest = _Forest(updates.take(part), quality, start, grid, max(slack, _SAME_POINTS))
         chains.marks[part] = marks = forest.marks()
         chains.fewest[part], chains.most[part] = forest.positions(marks)
     return chains
@@ -80,40 +90,54 @@ def _nodes(updates: Updates) -> tuple[Array, Array, int]:
     return source, target, len(nodes.dictionary)
 
 
-def _best_clock(updates: Updates, clocks: Sequence[Array]) -> tuple[Array, bool]:
-    """The clock, run forwards or backwards, by which the fewest rows use a value before any row has produced it."""
+def _best_clock(updates: Updates, clocks: Sequence[Array]) -> tuple[Array, int]:
+    """The clock, run forwards or backwards, by which rows least use a value before it was produced. And its quality."""
     every = min(1 + len(updates.owner) // _PART_ROWS, 1 + updates.owner.max(initial=0) // 4)
     sample = np.flatnonzero(updates.owner % every == 0)
     source, target, nodes = _nodes(updates.take(sample))
 
-    def early(times: Array) -> int:
+    def too_early(times: Array) -> Array:
+        """By how many places, for each such row."""
         rank, produced = np.argsort(np.argsort(times, kind="stable")), np.full(nodes, len(times))
         np.minimum.at(produced, target, rank)
-        return int(np.count_nonzero((rank < produced[source]) & (produced[source] < len(times))))
+        return np.asarray((produced[source] - rank)[(rank < produced[source]) & (produced[source] < len(times))])
 
-    scores = [(early(clock[sample]), early(-clock[sample])) for clock in clocks]
-    ways = [(score[way], way, at) for at, score in enumerate(scores) for way in (0, 1)]
-    errors, backwards, at = min(ways)
-    return -clocks[at] if backwards else clocks[at], 3 * errors <= max(scores[at])
+    at_random, judged = too_early(mixed(sample.astype(np.uint64))).sum(), []
+    for at, clock in enumerate(clocks):
+        forwards, backwards = too_early(clock[sample]), too_early(-clock[sample])
+        fewer, more = sorted((forwards, backwards), key=len)
+        if len(fewer) <= len(more) / 50:
+            judged.append((_EXACT, len(fewer), fewer is backwards, at))
+        else:
+            judged.append((_ROUGH if fewer.sum() < at_random / 3 else _USELESS, fewer.sum(), fewer is backwards, at))
+    quality, _, reverse, at = min(judged)
+    return -clocks[at] if reverse else clocks[at], quality
 
 
 class _Forest:
     """The updates of some owners, which lie owner by owner and then by the clock, each linked to its parent."""
 
-    def __init__(self, updates: Updates, ordered: bool, start: float, grid: float, slack: float) -> None:
-        self.updates, self.ordered, self.edges = updates, ordered, np.arange(len(updates.owner))
+    def __init__(self, updates: Updates, quality: int, start: float, grid: float, slack: float) -> None:
+        self.updates, self.ordered, self.edges = updates, quality != _USELESS, np.arange(len(updates.owner))
+        self.blurred = bool(grid) and quality != _EXACT
         new_owner = np.diff(updates.owner, prepend=-1) != 0
         self.owner, self.owner_starts = np.cumsum(new_owner) - 1, np.flatnonzero(new_owner)
         self.source, self.target, self.nodes = _nodes(updates)
         self._join_near(slack)
-        self.arriving, balance = np.bincount(self.target, minlength=self.nodes), self._balance()
+        self.still, balance = self.source == self.target, self._balance()
+        arriving = np.bincount(self.target[~self.still], minlength=self.nodes)
+        self.certain = self._per_owner(arriving[self.target] > 1) == 0
+        """Whether the owner never came to one value in two ways."""
         self.at_start = updates.before == start
         self.parent = graph.trails(
             self.source, self.target, balance, np.append(self.source[self.at_start], self.source)
         )
         self.broken = self._per_owner(self.parent == NONE) > 1
         if self.broken.any():
-            self._mend(balance, new_owner, max(_CHANCE_SPAN_POINTS / grid, 16) if grid and ordered else np.inf)
+            by_chance = bool(grid) and self.ordered
+            firsts = new_owner & (balance[self.source] > 0) & by_chance & (self.at_start | (quality == _EXACT))
+            reach = max(_CHANCE_SPAN_POINTS / grid, 16) if by_chance else np.inf
+            self._mend(firsts, np.where(balance == 0, np.inf, reach), 8.0 if quality == _EXACT else 1.0)
         self.depth, self.root = graph.descent(self.parent)
 
     def marks(self) -> Array:
@@ -124,11 +148,11 @@ class _Forest:
         ends = _best(leaves, self.source[self.root[leaves]], leaves if self.ordered else self.depth[leaves])
         kept = graph.lineage(self.parent, ends)
         lost = ~kept
-        if not self.ordered:  # Above a value that was reached twice, nothing says which way the lost branch came.
-            lost &= graph.lineage(np.where(self.arriving[self.source] > 1, NONE, self.parent), leaves[lost[leaves]])
+        if self.blurred:  # Nothing says which way a lost branch came through a value that repeats.
+            lost &= self.certain | ~built_on
         roots = self.root[ends]
         firsts = _best(roots, self.owner[roots], self.at_start[roots] * len(self.edges) - roots)
-        marks: Array = ((lost & (self.source != self.target)) * LOST).astype(np.int8)
+        marks: Array = ((lost & ~self.still) * LOST).astype(np.int8)
         marks[np.setdiff1d(roots, firsts)] |= GAP
         marks[firsts] |= FIRST
         marks[np.setdiff1d(ends, _best(ends, self.owner[ends], ends)) if self.ordered else ends] |= LOOSE_END
@@ -145,14 +169,13 @@ class _Forest:
         block = np.searchsorted(block_ends, place)
         fewest, most = np.append(0, block_ends + 1)[block] - offset, block_ends[block] - offset
         # A racing writer may lose its count of attempts along with the value, or may count every row.
-        certain = self._per_owner(self.arriving[self.target] > 1) == 0
         all_rows = np.where(self._per_owner(marks & GAP > 0), UNBOUNDED, self._per_owner(self.edges >= 0) - 1)
-        fewest = np.where(self.broken, self.depth * certain, fewest)
-        before_gaps = certain & (marks[self.root] & FIRST > 0) & (self.ordered | self.at_start[self.root])
+        fewest = np.where(self.broken, self.depth * self.certain, fewest)
+        before_gaps = self.certain & (marks[self.root] & FIRST > 0) & (self.ordered | self.at_start[self.root])
         before_gaps &= (all_rows == UNBOUNDED) & (self._per_owner(marks & LOST > 0) == 0)
-        most = np.where(self.broken, np.where(before_gaps, self.depth, all_rows), most)
-        unseen_losses = self._per_owner(self.source == self.target)
-        return np.maximum(fewest - unseen_losses, 0), most
+        still = self._per_owner(self.still)  # A step that changes nothing can be lost, or misplaced, unseen.
+        most = np.where(self.broken, np.where(before_gaps, self.depth + still, all_rows), most)
+        return np.maximum(fewest - still, 0), most
 
     def _per_owner(self, mask: Array) -> Array:
         """For each edge, how many of its owner's edges are in the mask."""
@@ -174,15 +197,15 @@ class _Forest:
         renamed[loose] = loose[apart][np.cumsum(apart) - 1]
         self.source, self.target = renamed[self.source], renamed[self.target]
 
-    def _mend(self, balance: Array, new_owner: Array, reach: float) -> None:
+    def _mend(self, firsts: Array, reach: Array, backward_cost: float) -> None:
         """Hangs the trails of broken chains on one another. With a clock, every link is chosen anew by nearness."""
         orphaned = self.broken if self.ordered else self.broken & (self.parent == NONE)
         self.parent[orphaned] = NONE
-        orphans = np.flatnonzero(orphaned & ~(self.ordered & new_owner & (balance[self.source] > 0)))
+        orphans = np.flatnonzero(orphaned & ~firsts)
         count, wanted = len(self.edges), self.source[orphans]
         keys = np.sort(self.target * count + self.edges)
         spans = np.searchsorted(keys, np.stack([wanted * count, wanted * count + orphans, (wanted + 1) * count], 1))
-        graph.adopt(self.parent, orphans, keys % count, spans, np.where(balance[wanted] == 0, np.inf, reach))
+        graph.adopt(self.parent, orphans, keys % count, spans, reach[wanted], backward_cost)
 
 
 def _best(edges: Array, groups: Array, merits: Array) -> Array:

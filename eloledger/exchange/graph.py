@@ -12,8 +12,6 @@ from eloledger_model.state import Array
 
 NONE = -1
 _MOST_CANDIDATES = 64
-_BACKWARD_COST = 8
-"""How much less likely an update is to follow one that is listed after it."""
 
 
 @formula
@@ -80,11 +78,12 @@ def _tree_of(trees: Array, edge: int) -> int:
 
 
 @kernel
-def adopt(parent: Array, orphans: Array, arrivals: Array, spans: Array, reach: Array) -> None:
+def adopt(parent: Array, orphans: Array, arrivals: Array, spans: Array, reach: Array, backward_cost: float) -> None:
     """Gives each orphan the nearest parent within its reach that makes no cycle, if there is one.
 
     `arrivals` has the edges by target. An orphan's row of `spans` says where in it the edges into its source begin,
-    where those that are listed after it begin, and where they end.
+    where those that are listed after it begin, and where they end. A parent that is listed after the orphan counts
+    as `backward_cost` times as far away.
     """
     trees = np.arange(len(parent))
     for edge in range(len(parent)):
@@ -95,7 +94,7 @@ def adopt(parent: Array, orphans: Array, arrivals: Array, spans: Array, reach: A
         earlier = later - 1
         for _ in range(_MOST_CANDIDATES):
             back = edge - arrivals[earlier] if earlier >= start else np.inf
-            ahead = _BACKWARD_COST * (arrivals[later] - edge + 1) if later < stop else np.inf
+            ahead = backward_cost * (arrivals[later] - edge + 1) if later < stop else np.inf
             if min(back, ahead) >= reach[at]:
                 break
             if back <= ahead:

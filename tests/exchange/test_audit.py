@@ -74,10 +74,11 @@ def test_exactly_the_updates_that_a_racing_writer_lost_are_found(tmp_path, audit
     for found in (eloledger.audit(tmp_path / "raced.db"), audited(shuffled(rows)), audited(rounded(rows, 3))):
         assert lost(found) == raced.lost
         assert (counts(found), found.rules) == ((len(raced.lost), 0, 0, 0), [rule])
-    # With no clock at all, only which branch of a final race stands is open.
-    blind = audited(shuffled(rows.drop_columns("timestamp")))
-    assert len(lost(blind) ^ raced.lost) <= 0.1 * len(raced.lost) + 4
-    assert counts(blind)[1:] == (0, 0, 0)
+    # With a clock that is out, or none at all, only which branch of a final race stands is open.
+    skewed = changed(rows, "timestamp", lambda ms: ms + np.random.default_rng(0).integers(-30, 30, len(ms)))
+    for found in (audited(shuffled(skewed)), audited(shuffled(rows.drop_columns("timestamp")))):
+        assert len(lost(found) ^ raced.lost) <= 0.1 * len(raced.lost) + 4
+        assert counts(found)[1:] == (0, 0, 0)
 
 
 def test_one_worker_loses_nothing(tmp_path):

@@ -33,10 +33,10 @@ _BEGINS = re.compile(
     re.S | re.I,
 )
 _BODY = r"""(?:[^;'"`\[/-]++|'[^']*+'|"[^"]*+"|`[^`]*+`|\[[^\]]*+\]|--[^\n]*+|/\*.*?\*/|/(?!\*)|-)*+"""
-_STATEMENT = re.compile(
-    rf"{_FILLER}(CREATE\s+(?:TEMP\w*\s+)?TRIGGER\b(?:{_BODY};(?!{_FILLER}END\b))*+{_BODY};{_BODY}|(?!CREATE\s+(?:TEMP\w*\s+)?TRIGGER\b){_BODY});",
-    re.S | re.I,
-)
+_TRIGGER = r"CREATE\s+(?:TEMP\w*\s+)?TRIGGER\b"
+_TRIGGER_BODY = rf"(?:{_BODY};(?!{_FILLER}END\b))*+{_BODY};{_BODY}"
+"""It holds statements of its own, and ends at the first END that follows one."""
+_STATEMENT = re.compile(rf"{_FILLER}({_TRIGGER}{_TRIGGER_BODY}|(?!{_TRIGGER}){_BODY});", re.S | re.I)
 _ROWS = re.compile(r"""(?:INSERT(?:\s+OR\s+\w+)?|REPLACE)\s+INTO\b\s*+(?!["'`]?sqlite_)""", re.I)
 _TABLE = re.compile(r"""CREATE\s+TABLE\b\s*+(?:IF\s+NOT\s+EXISTS\s*+)?+(?!["'`]?sqlite_)""", re.I)
 _PASSED_OVER = re.compile(
