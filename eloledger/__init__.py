@@ -17,6 +17,7 @@ from eloledger_model.errors import (
 )
 
 if TYPE_CHECKING:
+    from eloledger import cluster
     from eloledger.engine import Engine, open
     from eloledger.evaluation import evaluate
     from eloledger.exchange.audit import audit
@@ -48,6 +49,7 @@ __all__ = [
     "StorageError",
     "UnavailableError",
     "audit",
+    "cluster",
     "evaluate",
     "explain",
     "export",
@@ -92,6 +94,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "cluster":
+        return importlib.import_module("eloledger.cluster")
     if name not in _MODULES:
         raise AttributeError(f"module 'eloledger' has no attribute {name!r}")
     return getattr(importlib.import_module(f"eloledger.{_MODULES[name]}"), name)

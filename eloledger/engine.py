@@ -1,9 +1,8 @@
 """The Python API of an open ledger. Every call is safe from any thread, and safe to repeat."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
@@ -14,24 +13,27 @@ from eloledger.intake import attempts_from, items_from
 from eloledger.records import Answered, Learner, Location, NextItem, Summary
 from eloledger.submitting import submit_all
 from eloledger_actors.controls import Voided
-from eloledger_actors.coordinator import Coordinator, Setup
+from eloledger_actors.coordinator import Setup
 from eloledger_actors.reads import ShardInfo
 from eloledger_actors.session import Session
 from eloledger_actors.topology import ONE_EACH, Limits, Topology
 from eloledger_ledger.erasure import Receipt
 from eloledger_ledger.rows import one_batch
-from eloledger_ledger.store import cache_of, store_at
+from eloledger_ledger.store import FolderStore, cache_of, store_at
 from eloledger_model.errors import InputError
 from eloledger_model.priors import PROVISIONAL_LEARNER_ERROR
 from eloledger_model.settings import Settings
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_S3_QUIET_SECONDS = 60.0
+"""On S3 each unsealed commit costs a reader a request, so they are sealed sooner."""
 
 
 def open(
     path: Location,
     *,
     runtime: str = "ray",
+    address: str | None = None,
     rule: str | None = None,
     constants: Mapping[str, float] | None = None,
     rating_per: str | None = None,
@@ -44,17 +46,29 @@ def open(
 
     `rule`, `constants` and `rating_per` set up a new ledger. An existing one keeps its own, and naming others is an
     error. The rest decides only where the work is done: two shards of each kind on Ray, or one on the local runtime.
+
+    With the `address` of a Ray cluster, this joins the ledger's engine there, and starts it if need be. That engine
+    is shared with every other client, and outlives them.
     """
     if actor_per_learner and learner_shards is not None:
         raise InputError("Give either learner_shards or actor_per_learner.")
     usual = 2 if runtime == "ray" else 1
     counts = [usual if count is None else count for count in (learner_shards, item_shards)]
     topology = Topology(ONE_EACH if actor_per_learner else counts[0], counts[1])
-    limits = Limits(memory_budget_bytes=arguments.budget_bytes(memory_budget_mb))
     named = {"rule": rule, "constants": constants, "rating_per": rating_per}
     store = store_at(path)
+    limits = Limits(memory_budget_bytes=arguments.budget_bytes(memory_budget_mb))
+    if not isinstance(store, FolderStore):
+        limits = replace(limits, quiet_seconds=_S3_QUIET_SECONDS)
     setup = Setup(store, cache_of(store), topology, limits, {name: it for name, it in named.items() if it is not None})
-    return Engine(Session(setup, runtime))
+    if address is None:
+        return Engine(Session(setup, runtime))
+    if runtime != "ray":
+        raise InputError("An address is that of a Ray cluster, so the runtime must be ray.")
+    from eloledger_actors.on_ray.client import ClusterSession
+
+    counts_named = {"learner_shards": learner_shards or (ONE_EACH if actor_per_learner else None)}
+    return Engine(ClusterSession(setup, address, counts_named | {"item_shards": item_shards}))
 
 
 class Engine:
@@ -70,7 +84,7 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        """Seals every attempt into Parquet, and stops the shards."""
+        """Seals every attempt into Parquet, and stops the shards. An engine on a cluster is left running."""
         self.session.close()
 
     def submit(self, attempts: Any) -> pa.Table:
@@ -89,7 +103,7 @@ class Engine:
     def submit_later(self, attempts: Any, *, ordered: bool = True) -> Future[pa.Table]:
         """Queues the attempts and returns at once. They are durable when the future has its result."""
         intake = attempts_from(attempts)
-        return self.session.start(lambda engine: submit_all(engine, intake, ordered=ordered))
+        return self.session.start(lambda engine: submit_all(engine, intake, ordered=ordered), keep_order=ordered)
 
     def answer(
         self, attempt: Mapping[str, Any], *, skill: str | None = None, scale: str | None = None, seed: int = 0
@@ -184,15 +198,11 @@ class Engine:
         return None if at_ns is None else _EPOCH + timedelta(microseconds=at_ns // 1000)
 
     def on_alarm(self, handler: Callable[[str], object], name: str | None = None) -> None:
-        """Has `handler` called with an alarm's name, on a thread of its own: for one name, or for all the others."""
+        """Has `handler` called with an alarm's name, on a thread of its own: for one name, or for all the others.
 
-        async def ring(alarm: str) -> None:
-            await asyncio.to_thread(handler, alarm)
-
-        async def attach(engine: Coordinator) -> None:
-            engine.alarms.handle(None if name is None else arguments.alarm_name(name), ring)
-
-        self.session.run(attach)
+        On a cluster, an alarm rings in one of the clients that have a handler for it.
+        """
+        self.session.on_alarm(handler, None if name is None else arguments.alarm_name(name))
 
     def digest(self) -> str:
         """A hash of every learner's and item's state. The same rows give the same digest on any topology."""

@@ -18,51 +18,85 @@ RUNTIMES = ("ray", "local")
 
 
 class Session:
-    def __init__(self, setup: Setup, runtime: str) -> None:
-        if runtime not in RUNTIMES:
-            raise InputError(f"There is no runtime {runtime!r}. The runtimes are {', '.join(RUNTIMES)}.")
-        if setup.topology.actor_per_learner and runtime != "ray":
-            raise InputError("An actor for each learner needs the Ray runtime.")
-        self.setup = setup
-        self._calls: set[Future[Any]] = set()
-        self._closed, self._closing = False, threading.Lock()
+    _loop: asyncio.AbstractEventLoop
+    _closed: bool
+    _closing: threading.Lock
+
+    def __init__(self, setup: Setup, runtime: str | Runtime) -> None:
         with ExitStack() as held:
-            chosen = _start_ray(setup, held) if runtime == "ray" else Runtime()
-            self._loop = _start_loop(held)
+            chosen = _runtime_named(runtime, setup, held) if isinstance(runtime, str) else runtime
+            self._begin(setup, held)
             self._coordinator = asyncio.run_coroutine_threadsafe(Coordinator.open(setup, chosen), self._loop).result()
             self._held = held.pop_all()
 
-    def start(self, work: Work[T]) -> Future[T]:
-        """The work runs to its end whatever becomes of the caller, so the future cannot be cancelled."""
+    def start(self, work: Work[T], *, keep_order: bool = False) -> Future[T]:
+        """The work runs to its end whatever becomes of the caller, so the future cannot be cancelled.
+
+        With `keep_order`, no later call of this session reaches the coordinator before it.
+        """
         call: Future[T] = Future()
         call.set_running_or_notify_cancel()
         with self._closing:
             if self._closed:
                 raise InputError(f"{self.setup.store} has been closed.")
             self._calls.add(call)
-        self._loop.call_soon_threadsafe(self._loop.create_task, self._serve(work, call))
+        self._loop.call_soon_threadsafe(self._loop.create_task, self._serve(work, keep_order, call))
         return call
 
     def run(self, work: Work[T]) -> T:
         return self.start(work).result()
+
+    def on_alarm(self, handler: Callable[[str], object], name: str | None) -> None:
+        async def attach(coordinator: Coordinator) -> None:
+            coordinator.alarms.handle(name, lambda alarm: _on_a_thread(handler, alarm))
+
+        self.run(attach)
 
     def close(self) -> None:
         """Lets the calls that have begun finish first."""
         if self._closed:
             return
         with self._held:
-            self.run(lambda coordinator: coordinator.alarms.stop())  # Their handlers may still make calls.
+            self._stop_alarms()  # Their handlers may still make calls.
             with self._closing:
                 self._closed = True
             wait(self._calls.copy())
-            asyncio.run_coroutine_threadsafe(self._coordinator.close(), self._loop).result()
+            self._end()
 
-    async def _serve(self, work: Work[T], call: Future[T]) -> None:
+    def _begin(self, setup: Setup, held: ExitStack) -> None:
+        self.setup = setup
+        self._calls: set[Future[Any]] = set()
+        self._closed, self._closing = False, threading.Lock()
+        self._loop = _start_loop(held)
+
+    def _stop_alarms(self) -> None:
+        self.run(lambda coordinator: coordinator.alarms.stop())
+
+    def _end(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._coordinator.close(), self._loop).result()
+
+    async def _perform(self, work: Work[T], keep_order: bool) -> T:
+        """Here every call keeps its order."""
+        return await work(self._coordinator)
+
+    async def _serve(self, work: Work[T], keep_order: bool, call: Future[T]) -> None:
         try:
-            call.set_result(await work(self._coordinator))
+            call.set_result(await self._perform(work, keep_order))
         except BaseException as error:
             call.set_exception(error)
         self._calls.remove(call)
+
+
+async def _on_a_thread(handler: Callable[[str], object], alarm: str) -> None:
+    await asyncio.to_thread(handler, alarm)
+
+
+def _runtime_named(name: str, setup: Setup, held: ExitStack) -> Runtime:
+    if name not in RUNTIMES:
+        raise InputError(f"There is no runtime {name!r}. The runtimes are {', '.join(RUNTIMES)}.")
+    if setup.topology.actor_per_learner and name != "ray":
+        raise InputError("An actor for each learner needs the Ray runtime.")
+    return _start_ray(setup, held) if name == "ray" else Runtime()
 
 
 def _start_ray(setup: Setup, held: ExitStack) -> Runtime:

@@ -28,15 +28,21 @@ def seaweed(folder: Path, host: str) -> Iterator[dict[str, str]]:
         *("weed", "server", "-s3", "-dir=.", f"-ip={host}", f"-ip.bind={host}", "-master.telemetry=false"),
         *("-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"),
         *("-master.volumeSizeLimitMB=256", "-volume.max=64", "-master.raftHashicorp", "-master.electionTimeout=1s"),
+        "-filer.saveToFilerLimit=65536",  # Small objects need not wait for the first volumes, which take seconds.
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
-    with (folder / "log").open("wb") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server:
+    with (
+        (folder / "log").open("wb") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
+    ):
         try:
             endpoint = f"http://{host}:{ports['s3.port']}"
             _make_bucket(server, endpoint, key, secret)
             yield {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret}
         finally:
             server.kill()
+            for name, port in ports.items():  # It puts these there whatever it is told.
+                Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
 def _free_ports(host: str, names: list[str]) -> dict[str, int]:

@@ -13,6 +13,7 @@ import click
 
 from eloledger.cli import (
     catalog,
+    cluster,
     evaluate,
     exchange,
     explain,
@@ -55,6 +56,7 @@ for command in (
     undoing.erase,
     sql.sql,
     report.report,
+    cluster.cluster,
     exchange.audit,
     exchange.export,
     evaluate.evaluate,

@@ -71,6 +71,7 @@ rule_options = together(
 
 runtime_options = together(
     click.option("--runtime", type=click.Choice(["ray", "local"]), default="ray", help="Where the shards run."),
+    click.option("--address", metavar="HOST:PORT", help="Use the ledger's engine on this Ray cluster, or start it."),
     click.option("--learner-shards", type=int, metavar="N", help="By default 2 on Ray, and 1 locally."),
     click.option("--item-shards", type=int, metavar="N", help="By default 2 on Ray, and 1 locally."),
     click.option("--actor-per-learner", is_flag=True, help="Give each learner a Ray actor. For small cohorts."),

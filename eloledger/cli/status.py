@@ -4,6 +4,7 @@ import click
 
 import eloledger
 from eloledger.cli import options
+from eloledger.cli.cluster import show_engine
 from eloledger.cli.output import show, show_json
 
 if TYPE_CHECKING:
@@ -12,12 +13,14 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.ledger
+@click.option("--address", metavar="HOST:PORT", help="Also ask this Ray cluster about the ledger's engine.")
 @options.as_json
-def status(ledger: str, as_json: bool) -> None:
+def status(ledger: str, address: str | None, as_json: bool) -> None:
     """Show a ledger's size and, if it is being served, its shards, nodes, queues and lag."""
     found = eloledger.status(ledger)
+    engine = eloledger.cluster.status(ledger, address) if address else None
     if as_json:
-        return show_json(found)
+        return show_json({**vars(found), "cluster": engine} if engine else found)
     facts = {
         "rule": found.rule,
         "segments": found.segments,
@@ -26,6 +29,8 @@ def status(ledger: str, as_json: bool) -> None:
         "head": found.head,
     }
     show(f"The ledger has {found.rows:,} rows.", facts)
+    if engine:
+        show_engine(engine)
     for server in found.servers:
         _show_server(server)
     return None if found.servers else show("No server is running.", {})

@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from eloledger_actors.hosts import Call, Host, Mailbox, Runtime, ShardLostError
 from eloledger_actors.messages import Charter
-from eloledger_actors.on_ray import check_actors, room_for_actors
+from eloledger_actors.on_ray import check_actors, room_for_actors, wire
 
 _PING_EVERY_SECONDS = 0.25
 _SILENT_PINGS = 10
@@ -22,7 +22,9 @@ _SILENT_PINGS_AT_START = 240
 
 
 class ShardActor:
-    def __init__(self, charter: Charter) -> None:
+    def __init__(self, charter: Charter, build: str | None) -> None:
+        if build:  # Another version may have been installed since the coordinator started.
+            wire.check_build(build)
         self._mailbox = Mailbox(charter)
 
     def receive(self, number: int, calls: list[Call]) -> tuple[Any, Exception | None]:
@@ -42,10 +44,10 @@ _RemoteShard: Any = ray.remote(**_OPTIONS)(ShardActor)
 
 
 class RayHost(Host):
-    def __init__(self, charter: Charter, node_id: str, name: str | None = None) -> None:
+    def __init__(self, charter: Charter, node_id: str, name: str | None = None, build: str | None = None) -> None:
         super().__init__()
         placement = NodeAffinitySchedulingStrategy(node_id, soft=False)
-        self._actor = _RemoteShard.options(scheduling_strategy=placement, name=name).remote(charter)
+        self._actor = _RemoteShard.options(scheduling_strategy=placement, name=name).remote(charter, build)
         self._watch = asyncio.create_task(self._end_when_silent())
 
     def _send(self, number: int, calls: list[Call], reply: Callable[[Any, BaseException | None], None]) -> None:
