@@ -193,7 +193,7 @@ class Oracle:
         chance, weight = with_guessing(lead, now.guess)
         surprise = now.won - chance
         if used is not None:
-            at_stake = 1 if now.won else -max(now.guess / (1 - now.guess), 0.2)
+            at_stake = 1 if now.won else -max(now.guess / (1 - now.guess), 0.125)
             speed = at_stake * (0.5 - used) - sigmoid(lead) * mean_score(lead / 2) / 2
             surprise += self.constants["speed_weight"] * speed / 2
         if now.won or lead > -5:

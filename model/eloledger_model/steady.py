@@ -13,7 +13,7 @@ from eloledger_model.forecast import HOPELESS_LEAD, LEAST_WEIGHT
 from eloledger_model.score import expected_score, is_timed
 from eloledger_model.state import LOGITS_PER_POINT, Record
 
-LEAST_HASTE_COST = 0.2
+LEAST_HASTE_COST = 0.125
 """How much of the stake on speed a wrong answer carries when guessing cannot pay. More would reward stalling."""
 
 
