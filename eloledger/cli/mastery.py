@@ -7,7 +7,7 @@ import click
 
 import eloledger
 from eloledger.cli import options
-from eloledger.cli.output import progress_bar, show, show_json
+from eloledger.cli.output import printable, progress_bar, show, show_json
 from eloledger_model.mastery import MODELS
 
 if TYPE_CHECKING:
@@ -59,8 +59,9 @@ def progress(ledger: str, learner_id: str, out: str | None, as_json: bool) -> No
     elif out:
         show(f"Wrote {out}.", {})
     else:
-        lines = {it.name: f"{it.mastery:4.0%}  {it.stage:<14}  {it.recent} right lately" for it in skills_in(rows)}
-        show(f"Mastery of {learner_id}:", lines)
+        click.echo("mastery  stage           right lately  skill")
+        for it in skills_in(rows):
+            click.echo(printable(f"{it.mastery:7.0%}  {it.stage:<14}  {it.recent:<12}  {it.name}"))
 
 
 @click.command()
