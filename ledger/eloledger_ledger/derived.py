@@ -4,6 +4,7 @@ They hold learners' ids. So erasure deletes them, and a file's name says how man
 that an interrupted erasure has left behind.
 """
 
+import functools
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from eloledger_ledger.store import DERIVED, Store
+from eloledger_ledger.store import DERIVED, FolderStore, Store
 
 _TIME = pa.timestamp("us", "UTC")
 MASTERY = pa.schema(
@@ -75,6 +76,14 @@ def read_mastery(store: Store, erasures: int) -> ds.Dataset | None:
     tried = None
     while (file := mastery_file(store, erasures)) not in (None, tried):
         with suppress(FileNotFoundError):  # A newer run has just replaced it.
-            return ds.FileSystemDataset([form.make_fragment(pa.py_buffer(store.read(str(file))))], MASTERY, form)
+            data = store.read(str(file)) if isinstance(store, FolderStore) else _downloaded(store, str(file))
+            return ds.FileSystemDataset([form.make_fragment(pa.py_buffer(data))], MASTERY, form)
         tried = file
+    _downloaded.cache_clear()
     return None
+
+
+@functools.lru_cache(maxsize=1)
+def _downloaded(store: Store, file: str) -> memoryview:
+    """A bucket gives whole files, which is too much to fetch for each learner that a server is asked about."""
+    return store.read(file)
