@@ -7,7 +7,9 @@ from eloledger_model.settings import Settings
 
 
 def spelled(settings: Settings) -> str:
-    """Only the constants that differ from the rule's defaults are named."""
+    """Only the constants that differ from the rule's defaults are named, and only if an audit can use them."""
+    if settings.rule not in RECOMPUTABLE:
+        return settings.rule
     usual = Settings(settings.rule).constants
     changed = [f"{name}={value!r}" for name, value in settings.constants.items() if value != usual[name]]
     return " ".join([settings.rule, *changed])

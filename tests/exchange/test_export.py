@@ -131,3 +131,10 @@ def test_a_ledger_with_a_voided_item_audits_clean(ledger, tmp_path, cli, rule):
     eloledger.export(ledger, tmp_path / "all.csv")
     found = eloledger.audit(tmp_path / "all.csv")
     assert (found.findings, found.trusted > 0) == ([], True)
+
+
+def test_constants_for_many_skills_do_not_swell_the_rows(ledger, tmp_path):
+    with eloledger.open(ledger, runtime="local", constants={f"offset:skill-{n}": 10 for n in range(500)}) as engine:
+        engine.submit(attempts(10))
+    assert eloledger.export(ledger, tmp_path / "all.csv").bytes < 5000
+    assert eloledger.audit(tmp_path / "all.csv").ok

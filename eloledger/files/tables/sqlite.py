@@ -40,7 +40,8 @@ _STATEMENT = re.compile(rf"{_FILLER}({_TRIGGER}{_TRIGGER_BODY}|(?!{_TRIGGER}){_B
 _ROWS = re.compile(r"""(?:INSERT(?:\s+OR\s+\w+)?|REPLACE)\s+INTO\b\s*+(?!["'`]?sqlite_)""", re.I)
 _TABLE = re.compile(r"""CREATE\s+TABLE\b\s*+(?:IF\s+NOT\s+EXISTS\s*+)?+(?!["'`]?sqlite_)""", re.I)
 _PASSED_OVER = re.compile(
-    r"$|(?:PRAGMA|BEGIN|COMMIT|END|ANALYZE|CREATE|DROP\s+\w+\s+IF\s+EXISTS)\b|(?:DELETE\s+FROM|INSERT\s+INTO)\s+\W?sqlite_",
+    r"$|(?:PRAGMA|BEGIN|COMMIT|END|ANALYZE|CREATE|DROP\s+\w+\s+IF\s+EXISTS)\b"
+    r"|(?:DELETE\s+FROM|INSERT\s+INTO)\s+\W?sqlite_",
     re.I,
 )
 _FUNCTIONS = ("replace", "char", "unistr")
