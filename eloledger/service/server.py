@@ -23,6 +23,7 @@ from eloledger.service.presence import Note, announced
 from eloledger.service.service import Service
 from eloledger.service.tokens import Tokens
 from eloledger_model.errors import InputError
+from eloledger_model.settings import Settings
 
 _BACKLOG = 4096
 
@@ -89,12 +90,8 @@ class Server(uvicorn.Server):
 
 
 def prepare_process(engine: Engine) -> None:
-    """For a process that does nothing but serve: its first request is then as quick as the rest."""
-    settings = asdict(engine.settings())
-    with tempfile.TemporaryDirectory() as folder, eloledger.open(folder, runtime="local", **settings) as scratch:
-        scratch.register_items([{"item_id": "1", "skill_ids": ["1"]}])
-        for _ in range(2):  # A repeat takes another path.
-            scratch.answer({"attempt_id": "1", "learner_id": "1", "item_id": "1", "correct": True})
+    """For a process that does nothing but serve."""
+    _rehearse(engine.settings())
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 2 * limits.MOST_CONNECTIONS
     with suppress(ValueError, OSError):
@@ -104,6 +101,18 @@ def prepare_process(engine: Engine) -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+def _rehearse(settings: Settings) -> None:
+    """Plays on a scratch ledger, so that no child waits while this process compiles or loads a kernel."""
+    attempts = [{"attempt_id": "1", "learner_id": name, "item_id": name, "correct": True} for name in "abc"]
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(2):  # Repeats take another path, and so do states that were saved.
+            with eloledger.open(folder, runtime="local", **asdict(settings)) as scratch:
+                scratch.next_items("a")
+                scratch.submit_independent(attempts)
+                scratch.answer(attempts[0])
+                scratch.answer(attempts[0] | {"attempt_id": "2"})
 
 
 def _url(listener: socket.socket) -> str:

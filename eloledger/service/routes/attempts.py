@@ -37,8 +37,9 @@ async def submit_attempts(service: Service, request: Request) -> Result | Reply:
         return _accepted(await _rate_one(service, request, given))
     heavy = bool(request.held_bytes) or len(given) > _FEW_ROWS
     with service.rows.held(len(given)):
-        results = await asyncio.wrap_future(await service.compute(heavy, service.engine.submit_later, given))
-        del given
+        rating = await service.compute(heavy, service.engine.submit_later, given)
+        del given  # As Python objects, the rows take several times the memory that they do in the engine's queue.
+        results = await asyncio.wrap_future(rating)
         service.metrics.count(results)
         if _wants_arrow(request):
             return Reply(await service.compute(heavy, bodies.arrow_stream, results), ARROW)
