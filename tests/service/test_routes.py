@@ -100,13 +100,13 @@ def test_mistakes_are_named(admin):
 def test_every_job_and_result_can_cross_to_another_process(game, admin, engine, monkeypatch):
     start = engine.session.start
 
-    def across(job):
+    def across(job, **options):
         job = cloudpickle.loads(cloudpickle.dumps(job))
 
         async def copied(coordinator):
             return pickle.loads(cloudpickle.dumps(await job(coordinator)))
 
-        return start(copied)
+        return start(copied, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(engine.session, "start", across)
