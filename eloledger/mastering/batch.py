@@ -15,13 +15,14 @@ from eloledger.writing import write_table
 from eloledger_actors.session import RUNTIMES
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.derived import MASTERY, encode_mastery, replace_mastery
+from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.store import Store, store_at
 from eloledger_model import mastery as models
-from eloledger_model.errors import InputError, StorageError
+from eloledger_model.errors import InputError, UnavailableError
 from eloledger_model.mastery.base import RESTARTS, Effort
 from eloledger_model.mastery.half_life import HalfLife
 from eloledger_model.mastery.practice import Practice
-from eloledger_replay.reading import on_cut, was_overtaken
+from eloledger_replay.reading import on_cut
 
 
 @dataclass(frozen=True)
@@ -65,32 +66,31 @@ def mastery(
 
 
 def refresh(store: Store, model: str, effort: Effort) -> tuple[Mastered, pa.Buffer]:
-    while not (done := on_cut(store, lambda cut: _stored(cut, model, effort))):
-        pass
-    return done
+    return on_cut(store, lambda cut: _stored(cut, model, effort))
 
 
-def _stored(cut: Cut, model: str, effort: Effort) -> tuple[Mastered, pa.Buffer] | None:
-    """None if a learner was erased meanwhile, and the results may hold them."""
+def _stored(cut: Cut, model: str, effort: Effort) -> tuple[Mastered, pa.Buffer]:
     practice, head, unsealed = practice_of(cut), cut.manifest.head, sum(map(len, cut.unsealed))
     stamp = {"model": model, "head": head, "computed_at": datetime.now(UTC)}
     traces = _traces(model, practice, effort) if len(practice) else None
     groups = [] if traces is None else (_stamped(group, stamp) for group in shown(traces))
     data = encode_mastery(groups, {"model": model, "head": head, "last_recorded_at": str(cut.last)})
-    if was_overtaken(cut):
-        return None
+    _check_erasures(cut)
+    file = None
     try:
         file = replace_mastery(cut.store, len(cut.manifest.erased), data)
-    except StorageError:
-        if was_overtaken(cut):  # The erasure swept the draft away.
-            return None
-        raise
-    if was_overtaken(cut):
-        cut.store.delete([file])
-        return None
+    finally:  # The write also fails if an erasure sweeps its draft away.
+        _check_erasures(cut, file)
     skills, rows = (0, 0) if traces is None else (len(traces["skill_id"].chunk(0).dictionary), len(traces))
     counts = len(practice), len(practice.learner.ids), skills, rows
     return Mastered(model, *counts, f"{cut.store}/{file}", head, unsealed), data
+
+
+def _check_erasures(cut: Cut, written: str | None = None) -> None:
+    """Results that may hold a learner who has been erased meanwhile are dropped, and `on_cut` starts again."""
+    if len(Manifest.read(cut.store).erased) > len(cut.manifest.erased):
+        cut.store.delete([written] if written else [])
+        raise UnavailableError("A learner was erased while mastery was being worked out.")
 
 
 def _traces(model: str, practice: Practice, effort: Effort) -> pa.Table:

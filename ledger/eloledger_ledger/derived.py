@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from eloledger_ledger.store import DERIVED, FolderStore, Store
+from eloledger_ledger.store import DERIVED, FolderStore, Store, store_at
 
 _TIME = pa.timestamp("us", "UTC")
 MASTERY = pa.schema(
@@ -76,7 +76,7 @@ def read_mastery(store: Store, erasures: int) -> ds.Dataset | None:
     tried = None
     while (file := mastery_file(store, erasures)) not in (None, tried):
         with suppress(FileNotFoundError):  # A newer run has just replaced it.
-            data = store.read(str(file)) if isinstance(store, FolderStore) else _downloaded(store, str(file))
+            data = store.read(str(file)) if isinstance(store, FolderStore) else _downloaded(str(store), str(file))
             return ds.FileSystemDataset([form.make_fragment(pa.py_buffer(data))], MASTERY, form)
         tried = file
     _downloaded.cache_clear()
@@ -84,6 +84,6 @@ def read_mastery(store: Store, erasures: int) -> ds.Dataset | None:
 
 
 @functools.lru_cache(maxsize=1)
-def _downloaded(store: Store, file: str) -> memoryview:
+def _downloaded(address: str, file: str) -> memoryview:
     """A bucket gives whole files, which is too much to fetch for each learner that a server is asked about."""
-    return store.read(file)
+    return store_at(address).read(file)
