@@ -107,6 +107,8 @@ class Turns:
                 self._pulse.set_trouble(None)
 
     def _prepare(self, row_keys: Sides[Array]) -> tuple[Loans, Sides[Array], Sides[Array]]:
+        if ended := self._journal.writer.ended:  # Its last entry may stand, and have changed how rows are rated.
+            raise ended
         learner, item = distinct(row_keys.learner), distinct(row_keys.item)
         skill = learner if row_keys.skill is row_keys.learner else distinct(row_keys.skill)
         keys, slots = (Sides(*sides) for sides in zip(learner, skill, item, strict=True))

@@ -1,9 +1,11 @@
+import errno
 import shutil
 import stat
 
 import pytest
 
 import eloledger
+from eloledger_ledger.disk import RealDisk
 from tests.traffic import attempt, attempts
 
 
@@ -84,3 +86,17 @@ def test_a_ledger_that_has_lost_an_entry_is_refused_and_left_alone(ledger, lost)
     with pytest.raises(eloledger.DamagedLedgerError, match="chain"):
         eloledger.open(ledger, runtime="local")
     assert sorted(ledger.rglob("*")) == files
+
+
+def test_a_writer_that_cannot_tell_what_its_chain_holds_takes_no_more_attempts(ledger, monkeypatch):
+    def link_and_fail(disk, path, new_path, link=RealDisk.link):
+        link(disk, path, new_path)
+        if new_path.parent.name == "chain":
+            raise OSError(errno.EIO, "Input/output error")
+
+    engine = eloledger.open(ledger, runtime="local")
+    monkeypatch.setattr(RealDisk, "link", link_and_fail)
+    for call in (lambda: engine.erase("ada"), lambda: engine.submit([attempt()]), engine.close):
+        with pytest.raises(eloledger.StorageError, match="sync of the chain failed"):
+            call()
+    assert eloledger.replay(ledger).attempts == 0
