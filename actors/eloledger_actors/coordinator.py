@@ -33,6 +33,9 @@ from eloledger_model.state import ITEM
 
 _SEAL, _SNAPSHOT, _SNAPSHOT_IF_WORTHWHILE = "eloledger/seal", "eloledger/snapshot", "eloledger/snapshot-if-worthwhile"
 
+_MOST_FRAMES = 4096
+"""Sealing starts at this many commits at the latest, because a frame of even one row takes kilobytes."""
+
 
 class Setup(NamedTuple):
     store: Store
@@ -115,7 +118,8 @@ class Coordinator:
 
     def _on_commit(self, rows: int) -> None:
         limits = self.setup.limits
-        self._since_seal, self._since_snapshot = self._since_seal + rows, self._since_snapshot + rows
+        self._since_seal += max(rows, limits.segment_rows // _MOST_FRAMES)
+        self._since_snapshot += rows
         self.alarms.ring_within(_SEAL, 0 if self._since_seal >= limits.segment_rows else limits.quiet_seconds)
         self.alarms.ring_within(_SNAPSHOT, limits.quiet_seconds)
         if self._since_snapshot >= limits.snapshot_rows:

@@ -37,8 +37,8 @@ class Inventory:
             self._describe(conform(first_answers.filter(unknown), CATALOG))
 
     def update(self, keys: Array, states: Array) -> None:
-        known = np.flatnonzero(self.bank.items.find(keys) != MISSING)
-        self.bank.update(keys.take(known), states.take(known))
+        known = self.bank.items.find(keys) != MISSING
+        self.bank.update(*((keys, states) if known.all() else (keys[known], states[known])))
 
     def table(self, slots: Array) -> pa.RecordBatch:
         """The items' descriptions and live states. The difficulty that an author gave is `start_difficulty`."""

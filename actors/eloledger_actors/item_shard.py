@@ -11,7 +11,7 @@ from eloledger_actors.shard import Shard
 from eloledger_actors.states import States
 from eloledger_ledger.chain import entry_name
 from eloledger_ledger.log import deserialize, frame, serialize
-from eloledger_ledger.rows import concat, conform, repeated, step_columns, with_columns
+from eloledger_ledger.rows import concat, conform, repeated, step_columns, with_columns, wrapped
 from eloledger_ledger.schema import ROW
 from eloledger_model.answers import Sides, answers_of
 from eloledger_model.errors import DamagedLedgerError
@@ -33,7 +33,7 @@ def completed(commit: Commit, steps: Array) -> pa.RecordBatch:
         rows,
         {
             **step_columns(steps, all_nullable=adjustments),
-            "recorded_at": pa.array(np.arange(commit.stamp, commit.stamp + count)),
+            "recorded_at": wrapped(np.arange(commit.stamp, commit.stamp + count), pa.int64()),
             "kind": rows["kind"] if adjustments else repeated("attempt", pa.string(), count),
             "rule_version": repeated(commit.rule_version, pa.int32(), count),
         },
@@ -56,9 +56,8 @@ class ItemShard(Shard):
         rows, store = commit.given.rows, self.charter.store
         states = Sides(*map(copied, commit.states))
         answers = answers_of(rows, commit.slots, commit.item_keys)
-        answers["rule_version"] = commit.rule_version
         kinds = kinds_of(rows) if "kind" in rows.schema.names else np.zeros(len(rows), np.int8)
-        steps = advance(commit.rulebook, rows, kinds, answers, states)
+        steps = advance(copied(commit.rulebook), rows, kinds, answers, states)
         if place.slot == 0 and not store.exists(entry_name(place.fence.epoch)):
             raise DamagedLedgerError(f"{store} was moved or deleted while it was open.")
         try:

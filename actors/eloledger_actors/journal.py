@@ -40,7 +40,8 @@ class Journal:
         self._runtime, self._limits = runtime, limits
         self._writing = asyncio.Lock()
         self._in_flight: set[int] = set()
-        self._unsealed: list[tuple[int, pa.RecordBatch]] = []
+        self.unsealed: list[tuple[int, pa.RecordBatch]] = []
+        """The committed frames that are not in Parquet yet, oldest first, each with its first stamp."""
         self._logs: list[Log] = []
         self._idle_logs: dict[ShardName, Log] = {}
         self._serials = itertools.count()
@@ -71,16 +72,16 @@ class Journal:
     def committed(self, shard: ShardName, log: Log, stamp: int, rows: pa.RecordBatch) -> None:
         self._idle_logs[shard] = log
         self._in_flight.remove(stamp)
-        bisect.insort(self._unsealed, (stamp, rows), key=_stamp)
+        bisect.insort(self.unsealed, (stamp, rows), key=_stamp)
         self.unsealed_rows += len(rows)
 
     async def rows_at(self, stamps: Array) -> pa.RecordBatch:
         """The committed rows with these stamps, which ascend."""
         self.writer.check()  # The shards of a replaced writer may have caught up on its successor's rows.
-        sealed = stamps[stamps < self._unsealed[0][0]] if self._unsealed else stamps
+        sealed = stamps[stamps < self.unsealed[0][0]] if self.unsealed else stamps
         recent, found = stamps[len(sealed) :], []
         while len(recent):
-            first, rows = self._unsealed[bisect.bisect_right(self._unsealed, recent[0], key=_stamp) - 1]
+            first, rows = self.unsealed[bisect.bisect_right(self.unsealed, recent[0], key=_stamp) - 1]
             wanted, recent = np.split(recent, [np.searchsorted(recent, first + len(rows))])
             assert len(wanted), _UNKNOWN_ROW
             found.append(conform(rows.take(wanted - first)))
@@ -97,12 +98,12 @@ class Journal:
         """Seals every row that has no turn in flight before it, and deletes the logs that are then of no use."""
         async with self._writing:
             horizon = min(self._in_flight, default=self.last_stamp)
-            count = bisect.bisect_right(self._unsealed, horizon, key=_stamp)
+            count = bisect.bisect_right(self.unsealed, horizon, key=_stamp)
             for log in self._logs:
                 log.closed = True
-            if frames := [rows for _, rows in self._unsealed[:count]]:
+            if frames := [rows for _, rows in self.unsealed[:count]]:
                 await self._runtime.offload(self.writer.seal, frames)
-                del self._unsealed[:count]
+                del self.unsealed[:count]
                 self.unsealed_rows -= sum(map(len, frames))
             spent = [log for log in self._logs if log.closed and log.last_stamp <= self.writer.manifest.sealed_through]
             await self._runtime.offload(self._tidy, tuple(log.name for log in spent))

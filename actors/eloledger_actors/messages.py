@@ -54,6 +54,7 @@ class Commit(NamedTuple):
     states: Sides[Array]
     item_keys: Array
     rulebook: Array
+    """Only the current version's page."""
     rule_version: int
     stamp: int
 
@@ -85,3 +86,8 @@ class ShardStatus(NamedTuple):
     """States in memory."""
     records: int
     """States in memory and on disk, where one may stand several times."""
+
+
+def owned(received: Array) -> Array:
+    """What came from another process is a read-only view of the transport's memory, which must not be kept."""
+    return received if received.flags.writeable else received.copy()

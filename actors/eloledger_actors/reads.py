@@ -57,6 +57,12 @@ class Reads:
         slots = np.arange(len(items)) if item_ids is None else items.find(keys_of(item_ids))
         return self._inventory.table(slots[slots != MISSING])
 
+    async def item_page(self, offset: int, limit: int) -> tuple[pa.RecordBatch, int]:
+        """Some items, in the order in which they were first seen, and how many there are in all."""
+        self._writer.check()
+        total = len(self._inventory.bank.items)
+        return self._inventory.table(np.arange(min(offset, total), min(offset + limit, total))), total
+
     async def choose(
         self, learner_ids: pa.Array, count: int, skill: str | None, scale: str | None, seed: int
     ) -> pa.RecordBatch:

@@ -18,7 +18,7 @@ from eloledger_actors.inventory import Inventory
 from eloledger_actors.item_shard import completed, newcomers
 from eloledger_actors.journal import Journal
 from eloledger_actors.loans import Loans
-from eloledger_actors.messages import Commit, Packed
+from eloledger_actors.messages import Commit, Packed, owned
 from eloledger_actors.pulse import Pulse
 from eloledger_actors.roster import Roster
 from eloledger_actors.supervisor import Supervisor
@@ -56,7 +56,7 @@ class Turns:
         self._topology, self._supervisor, self._journal = topology, supervisor, journal
         self._inventory, self._pulse, self._on_commit = inventory, pulse, on_commit
         self._versions = journal.writer.manifest.versions
-        self._rulebook = rulebook(self._versions)
+        self._rulebook = 0, rulebook(self._versions[:1])
         self._numbers = itertools.count()
         self._in_doubt: list[_Stamped] = []
         self._resuming = asyncio.Lock()
@@ -115,10 +115,11 @@ class Turns:
         return Loans(self._supervisor, self._topology, next(self._numbers), keys), keys, slots
 
     def _stamp(self, rows: pa.RecordBatch, slots: Sides[Array], states: Sides[Array], item_keys: Array) -> Commit:
-        if len(self._rulebook) != len(self._versions):
-            self._rulebook = rulebook(self._versions)
+        version = len(self._versions) - 1
+        if self._rulebook[0] != version:
+            self._rulebook = version, rulebook(self._versions[-1:])
         stamp = self._journal.stamp(len(rows))
-        return Commit(Packed(rows), slots, states, item_keys, self._rulebook, len(self._versions) - 1, stamp)
+        return Commit(Packed(rows), slots, states, item_keys, self._rulebook[1], version, stamp)
 
     async def _commit(self, turn: _Stamped) -> pa.RecordBatch:
         try:
@@ -139,7 +140,7 @@ class Turns:
                 continue
             break
         # Nothing below waits, so every reader sees the whole turn or none of it.
-        rows, arrivals = completed(commit, steps), None
+        rows, arrivals = completed(commit, owned(steps)), None
         self._journal.committed(shard, log, commit.stamp, rows)
         if turn.attempt_stamps is not None and not commit.states.item["attempts"].all():
             arrivals = newcomers(rows, commit.slots.item, commit.states.item)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 UTC = pa.timestamp("us", "UTC")
 
 _DAY = r"^\d{4}-\d\d-\d\d"
-_CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
+_CLOCK = r"[T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?"
 _ZONE = r"(Z|[+-]\d\d(:?\d\d)?)$"
 
 

@@ -14,6 +14,7 @@ from eloledger.intake.rules import shown
 from eloledger_model.errors import InputError
 
 MAX_COLUMNS = 4096
+_REMEMBERED_CHARACTERS = 4096
 _MISSPELT_FROM = 0.85
 """A similarity that `hint_usde` reaches for `hint_used`, and `lesson_id` does not for `session_id`."""
 
@@ -56,9 +57,13 @@ def given(data: Any, layout: Layout) -> Given:
     raise InputError(f"expected an Arrow table, a DataFrame or dicts, not {type(data).__name__}")
 
 
-@functools.lru_cache(maxsize=256)
 def known(names: tuple[Any, ...], layout: Layout) -> tuple[str, ...]:
     """The layout's fields among `names`. Other names are ignored, unless one was plainly meant as an absent field."""
+    return (_known if len(str(names)) < _REMEMBERED_CHARACTERS else _known.__wrapped__)(names, layout)
+
+
+@functools.lru_cache(maxsize=256)
+def _known(names: tuple[Any, ...], layout: Layout) -> tuple[str, ...]:
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{len(names):,} columns are more than the limit of {MAX_COLUMNS:,}")
     absent = {squeezed(field): field for field in layout.names if field not in names}

@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from eloledger.service.work import unsealed_frames
 from eloledger_actors.coordinator import Coordinator
 from eloledger_ledger.rows import between, concat, conform, one_batch
 from eloledger_ledger.schema import ROW
@@ -38,7 +37,7 @@ async def history(learner_id: str, before: int, limit: int, engine: Coordinator)
     writer = engine.journal.writer
     while True:
         writer.check()
-        frames, segments = unsealed_frames(engine).copy(), writer.manifest.segments.copy()
+        frames, segments = engine.journal.unsealed.copy(), writer.manifest.segments.copy()
         try:
             return await asyncio.to_thread(_newest, _Search(writer.store, learner_id, before), frames, segments, limit)
         except DamagedLedgerError:

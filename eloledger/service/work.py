@@ -2,7 +2,6 @@
 
 import time
 
-import numpy as np
 import pyarrow as pa
 
 from eloledger import arguments
@@ -18,14 +17,6 @@ async def choose(learners: dict[Choice, list[str]], engine: Coordinator) -> list
     ]
 
 
-async def item_page(offset: int, limit: int, engine: Coordinator) -> tuple[pa.RecordBatch, int]:
-    """Some items, in the order in which they were first seen, and how many there are in all."""
-    engine.journal.writer.check()
-    inventory = engine._inventory
-    total = len(inventory.bank.items)
-    return inventory.table(np.arange(min(offset, total), min(offset + limit, total))), total
-
-
 async def condition(engine: Coordinator) -> Condition:
     journal, lanes = engine.journal, engine.lanes
     troubles = [str(post.failure) for post in engine.supervisor.posts.values() if post.failure]
@@ -34,7 +25,7 @@ async def condition(engine: Coordinator) -> Condition:
     except EloledgerError as error:
         troubles.insert(0, str(error))
     shards = [Shard(*shard) for shard in await engine.reads.shards()]
-    unsealed = unsealed_frames(engine)
+    unsealed = journal.unsealed
     return Condition(
         trouble=troubles[0] if troubles else None,
         nodes=sorted({shard.node for shard in shards if shard.node}),
@@ -44,8 +35,3 @@ async def condition(engine: Coordinator) -> Condition:
         unsealed_rows=journal.unsealed_rows,
         unsealed_seconds=round(max(time.time() - unsealed[0][0] / 1e9, 0), 3) if unsealed else 0.0,
     )
-
-
-def unsealed_frames(engine: Coordinator) -> list[tuple[int, pa.RecordBatch]]:
-    """The committed rows that are not in Parquet yet, oldest first, each frame with its first stamp."""
-    return engine.journal._unsealed

@@ -76,7 +76,7 @@ class RealDisk:
             return memoryview(file.read())
 
     def exists(self, path: Path) -> bool:
-        return path.exists()
+        return os.access(path, os.F_OK)
 
     def names(self, folder: Path) -> list[str]:
         return [path.name for path in folder.iterdir()] if folder.is_dir() else []

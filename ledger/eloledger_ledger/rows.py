@@ -16,7 +16,8 @@ BATCH_ROWS = 65_536
 
 def repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
     """A column of one value, or of nulls, at no cost for each row."""
-    return _repeated(value, kind, 1 << max(count - 1, 0).bit_length()).slice(0, count)
+    room = 1 << max(count - 1, 0).bit_length()
+    return _repeated(value, kind, room) if room == count else _repeated(value, kind, room).slice(0, count)
 
 
 @functools.lru_cache(maxsize=256)
@@ -58,13 +59,20 @@ def one_batch(table: pa.Table) -> pa.RecordBatch:
 
 def step_columns(steps: Array, *, all_nullable: bool) -> dict[str, pa.Array]:
     """What `rate` returned as columns of the ledger, with null for NaN. For attempts only a raw score can be NaN."""
-    return {
-        name: pa.array(values.astype(kind, copy=False), from_pandas=all_nullable or name == "raw_score")
-        for (name, kind), values in zip(_STEP_TYPES.items(), steps, strict=True)
-    }
+    columns = {}
+    for (name, kind, numpy_kind), values in zip(_STEP_TYPES, steps, strict=True):
+        values = values.astype(numpy_kind, copy=False)
+        nullable = all_nullable or name == "raw_score"
+        columns[name] = pa.array(values, from_pandas=True) if nullable else wrapped(values, kind)
+    return columns
 
 
-_STEP_TYPES = {field.name: np.dtype(f"f{field.type.byte_width}") for field in STEP}
+def wrapped(values: Array, kind: pa.DataType) -> pa.Array:
+    """`pa.array` for contiguous numbers of that very type, at a third of its cost."""
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)], 0)
+
+
+_STEP_TYPES = [(field.name, field.type, np.dtype(f"f{field.type.byte_width}")) for field in STEP]
 
 
 def stamps_of(rows: pa.RecordBatch) -> Array:

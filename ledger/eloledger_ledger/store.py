@@ -1,6 +1,7 @@
 """Where a ledger's files live. When a write returns it is durable, and no file but a log ever changes."""
 
 import errno
+import functools
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -73,7 +74,7 @@ class FolderStore:
             self._sync(path.parent)
 
     def append(self, log: str, slot: int, chunks: Iterable[Bytes]) -> None:
-        path = self.root / log
+        path = _joined(self.root, log)
         with self._writing():
             if slot == 0:
                 self._make_folder(path.parent)
@@ -98,7 +99,7 @@ class FolderStore:
         return data
 
     def exists(self, name: str) -> bool:
-        return self._disk.exists(self.root / name)
+        return self._disk.exists(_joined(self.root, name))
 
     def names(self, folder: str) -> list[str]:
         return sorted(f"{folder}/{name}" for name in self._disk.names(self.root / folder) if not name.startswith("."))
@@ -154,6 +155,12 @@ class FolderStore:
                 f"Cannot write to {self}: {error.strerror}. Every acknowledged attempt is safe. "
                 "Repeat the call once the disk has room and works."
             ) from error
+
+
+@functools.lru_cache(maxsize=64)
+def _joined(root: Path, name: str) -> Path:
+    """Every commit and every read asks for the same few paths, and making one takes longer than using it."""
+    return root / name
 
 
 def store_at(address: str | os.PathLike[str]) -> Store:

@@ -51,6 +51,7 @@ class _View(NamedTuple):
 class Bank:
     def __init__(self) -> None:
         self.items = Table(ITEM)
+        self._answers = 0
         self._descriptions = np.zeros(0, _DESCRIPTION)
         self._skills, self._skill_count = np.zeros(0, np.uint64), 0
         self._views: dict[_View, Shelves] = {}
@@ -83,6 +84,7 @@ class Bank:
         """Sets the states of items that have been described."""
         slots = self.items.find(keys)
         assert not (slots == MISSING).any(), "an item must be described before it is updated"
+        self._answers += int((states["attempts"] - self.items.states["attempts"][slots]).sum())
         put(self.items.states, slots, np.ascontiguousarray(states))
         if len(slots):
             self._changes[np.arange(self._change_count, self._change_count + len(slots)) % len(self._changes)] = slots
@@ -107,7 +109,10 @@ class Bank:
         count = min(count, len(shelves.slots))
         picks = np.zeros(0, PICK)
         if count and len(learner_keys):
-            request, (book, general_book) = Request(shelves, learner_keys, count, seed), self._rulebooks(settings)
+            request, (book, general_book) = (
+                Request(shelves, learner_keys, count, seed, self._answers),
+                self._rulebooks(settings),
+            )
             if request.has_few_shelves:
                 menu = yield from request.every_shelf(with_skills=steady)
             else:

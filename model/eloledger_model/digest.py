@@ -28,20 +28,20 @@ class Totals:
 @functools.cache
 def keyed(state: np.dtype[Any]) -> np.dtype[Any]:
     """A key followed by its state, padded with zeros to a multiple of eight bytes."""
-    return np.dtype([*KEY.descr, ("state", opaque(state)), ("padding", "u1", -state.itemsize % 8)])
+    return np.dtype([*KEY.descr, ("state", opaque(state.itemsize)), ("padding", "u1", -state.itemsize % 8)])
 
 
 def records_of(keys: Array, states: Array) -> Array:
     records = np.zeros(len(keys), keyed(states.dtype))
     records["hash"], records["owner"] = keys["hash"], keys["owner"]
-    records["state"] = states.view(opaque(states.dtype))
+    records["state"] = states.view(opaque(states.itemsize))
     return records
 
 
 def latest(parts: Sequence[Array]) -> Array:
     """The records of all the parts, sorted by key. Where a key comes again, the later part wins."""
     kind = parts[0].dtype
-    records = np.concatenate([part.view(opaque(kind)) for part in parts]).view(kind)
+    records = np.concatenate([part.view(opaque(kind.itemsize)) for part in parts]).view(kind)
     order = np.argsort(records["hash"], kind="stable" if len(parts) > 1 else None)
     hashes, owners = records["hash"][order], records["owner"][order]
     ties = hashes[1:] == hashes[:-1]

@@ -62,7 +62,7 @@ def tags_of(keys: Array) -> Array:
 def read_only(array: Array) -> Array:
     """numba compiles a kernel anew for writable arrays, so inputs that may be either go through here."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

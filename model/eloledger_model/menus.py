@@ -23,10 +23,16 @@ Asking: TypeAlias = Generator[tuple[Array, Array], tuple[Array, Array], Menu]
 class Request:
     """Some learners who each want `count` items from these shelves."""
 
-    def __init__(self, shelves: Shelves, learner_keys: Array, count: int, seed: int) -> None:
+    def __init__(self, shelves: Shelves, learner_keys: Array, count: int, seed: int, answers: int) -> None:
+        """`answers` counts the bank's. It moves the window of scopes on, so that nobody is held to a few."""
         self._shelves, self._learner_keys, self._count = shelves, learner_keys, count
         self._streams, scope_count = streams_of(read_only(learner_keys), seed % 2**63), len(shelves.scopes)
-        self._first_scope = (self._streams % np.uint64(scope_count)).astype(np.int64)[:, None]
+        window = (
+            self._streams
+            if scope_count <= MOST_SCOPES
+            else streams_of(read_only(learner_keys), (seed + answers) % 2**63)
+        )
+        self._first_scope = (window % np.uint64(scope_count)).astype(np.int64)[:, None]
         self._scopes = (self._first_scope + np.arange(min(scope_count, max(MOST_SCOPES, count)))) % scope_count
         self._scope_keys = self._keys(shelves.scopes, self._scopes)
         self.has_few_shelves = len(shelves) <= max(FEW_SHELVES, scope_count)

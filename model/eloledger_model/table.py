@@ -1,5 +1,6 @@
 """A hash table from keys to fixed-width states, worked on a whole batch at a time."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -83,17 +84,19 @@ def first_rows(slots: Array) -> Array:
 
 def put(target: Array, slots: Array, values: Array) -> None:
     """`target[slots] = values`, which numpy would do field by field."""
-    target.view(opaque(target.dtype))[slots] = values.view(opaque(target.dtype))
+    plain = opaque(target.itemsize)
+    target.view(plain)[slots] = values.view(plain)
 
 
 def copied(array: Array) -> Array:
     """`array.copy()`, which numpy would also do field by field."""
-    return array.view(opaque(array.dtype)).copy().view(array.dtype)
+    return array.view(opaque(array.itemsize)).copy().view(array.dtype)
 
 
-def opaque(kind: np.dtype[Any]) -> np.dtype[Any]:
-    """Plain bytes of the same width."""
-    return np.dtype((np.void, kind.itemsize))
+@functools.cache
+def opaque(width: int) -> np.dtype[Any]:
+    """So many plain bytes."""
+    return np.dtype((np.void, width))
 
 
 def grown(array: Array, capacity: int) -> Array:

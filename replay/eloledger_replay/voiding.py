@@ -38,7 +38,7 @@ def _adjustments(actual: Rebuild, wanted: Rebuild) -> Iterator[pa.RecordBatch]:
             _start_learners(actual.ratings.rulebook, states)
         if side != "skill":  # The answers were given, and stay in the totals. They are no practice in a skill, though.
             states["attempts"] = now["attempts"]
-        moved = now.view(opaque(now.dtype)) != states.view(opaque(now.dtype))
+        moved = now.view(opaque(now.itemsize)) != states.view(opaque(now.itemsize))
         if side != "skill":  # Neither a voided item nor the state that rows without an id point to is touched.
             moved &= (now["error"] != 0) & (states["error"] != 0)
         slots = np.flatnonzero(moved)

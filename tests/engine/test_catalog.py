@@ -135,3 +135,19 @@ def test_the_catalog_from_a_file(cli, ledger, tmp_path):
     assert cli("register", ledger, tmp_path / "items.csv", "--json").json["changed"] == 2
     assert [it["item_id"] for it in cli("next", ledger, "ada", "--count", 5, "--json").json["items"]] == ["007"]
     assert cli("next", tmp_path / "typo", "ada").status == 2
+
+
+def test_a_learner_with_many_ratings_is_not_held_to_a_few(ledger):
+    with eloledger.open(ledger, runtime="local", rating_per="skill") as engine:
+        engine.register_items([{"item_id": str(n), "skill_ids": [str(n)], "difficulty": 1100} for n in range(60)])
+        [chosen], seen = engine.next_items("ada"), set()
+        for number in range(150):
+            seen.add(chosen.item_id)
+            chosen = engine.answer(attempt(str(number), item_id=chosen.item_id, correct=number % 4 > 0)).next_item
+    assert len(seen) > 30
+
+
+def test_results_outlive_the_engine_that_gave_them(ledger, ray_running):
+    with eloledger.open(ledger, learner_shards=1, item_shards=1) as engine:
+        results = engine.submit(attempts(5000))
+    assert results["p_correct"].chunk(0).buffers()[1].is_mutable  # So it is not a view of Ray's object store.

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import eloledger
-from eloledger_actors import alarms
+from eloledger_actors import alarms, coordinator
 from tests.engine.limited import open_with
 from tests.traffic import attempt, attempts
 
@@ -181,3 +181,11 @@ def test_a_full_disk_loses_nothing_and_work_resumes(small_disk):
         for batch in batches:
             engine.submit(batch)
         assert engine.digest() == digest == eloledger.replay(ledger).digest
+
+
+def test_many_small_commits_are_sealed_before_they_fill_memory(ledger, monkeypatch):
+    monkeypatch.setattr(coordinator, "_MOST_FRAMES", 8)
+    with open_with(ledger) as engine:
+        for number in range(20):
+            engine.submit([attempt(str(number))])
+    assert len(list((ledger / "segments").iterdir())) > 1

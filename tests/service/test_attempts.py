@@ -90,7 +90,6 @@ def test_requests_share_calls_and_get_what_each_would_get_alone(engine):
     assert np.ptp(stamps) == 99  # One commit stamps its rows in a row.
 
 
-@pytest.mark.xfail(reason="intake reads a time without minutes only if the whole column is alike")
 def test_a_time_without_minutes_is_read_beside_a_bad_one(game):
     rows = [attempt("1", timestamp="2024-01-01T10Z"), attempt("2", timestamp="soon")]
     assert [it["status"] for it in game.post("/v1/attempts", json=rows).json()] == ["applied", "rejected"]

@@ -2,11 +2,9 @@
 
 import asyncio
 import logging
-from functools import partial
 
 from msgspec import Struct
 
-from eloledger.service import work
 from eloledger.service.logs import event
 from eloledger.service.replies import RefusalError
 from eloledger.service.routing import Access, Request, route
@@ -31,7 +29,8 @@ class Changed(Struct):
 @route("GET", "/v1/items", query=ItemPage, returns=Items)
 async def list_items(service: Service, request: Request) -> Items:
     """List the items, with their live difficulties."""
-    items, total = await service.run(partial(work.item_page, request.query.offset, request.query.limit))
+    offset, limit = request.query.offset, request.query.limit
+    items, total = await service.run(lambda engine: engine.reads.item_page(offset, limit))
     return Items(records(Item, items), total)
 
 
