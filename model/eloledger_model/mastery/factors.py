@@ -8,7 +8,7 @@ its counts and its curvature, which stand in for the old attempts when it is upd
 """
 
 import functools
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,8 @@ from scipy.special import expit
 from eloledger_model.mastery.base import Effort, Model
 from eloledger_model.mastery.practice import Coded, Practice
 from eloledger_model.state import Array
+
+Matrix: TypeAlias = scipy.sparse.csr_array
 
 TERMS = {"afm": ("easiness", "practice"), "pfa": ("easiness", "success", "failure")}
 
@@ -45,6 +47,12 @@ class Layout(NamedTuple):
         typical, abilities = np.full(len(self.terms), TYPICAL_SPREAD), np.full(len(self.learners), ABILITY_SPREAD)
         spreads: Array = np.concatenate([typical, np.tile(skill, len(self.skills)), abilities])
         return spreads**-2.0
+
+    def sharing(self) -> Matrix:
+        """A matrix that adds the typical weights to each skill's own. Designs then need no columns for them."""
+        size, own = self.first_learner + len(self.learners), np.arange(len(self.terms), self.first_learner)
+        typical = scipy.sparse.csr_array((np.ones(len(own)), (own, own % len(self.terms))), (size, size))
+        return typical + scipy.sparse.eye_array(size)
 
 
 class Factors(Model):
@@ -76,7 +84,8 @@ class Factors(Model):
         row, column, value = (each.to_numpy() for each in self.tables["curvature"].columns)
         curvature = scipy.sparse.csr_array((value, (moved[row], moved[column])), (design.shape[1],) * 2)
         prior = scipy.sparse.diags_array(layout.prior_precision())
-        weights, gained = _most_likely(design, practice.correct, self._weights(layout), curvature + prior)
+        centre = self._weights(layout)
+        weights, gained = _most_likely(design, layout.sharing(), practice.correct, centre, curvature + prior)
 
         total = (curvature + gained).tocoo()
         kept = pa.table({"row": total.row.astype(np.int64), "column": total.col.astype(np.int64), "value": total.data})
@@ -85,7 +94,7 @@ class Factors(Model):
     def predict(self, practice: Practice) -> Array:
         layout = self._layout(practice)
         design = self._design(layout, practice, *practice.traces.counts_before())
-        chances: Array = expit(design @ self._weights(layout))
+        chances: Array = expit(design @ (layout.sharing() @ self._weights(layout)))
         return chances
 
     def mastery(self, practice: Practice) -> pa.Table:
@@ -108,14 +117,13 @@ class Factors(Model):
             skills, learners = _extended(skills, practice.skill), _extended(learners, practice.learner)
         return Layout(TERMS[self.name], skills, learners)
 
-    def _design(self, layout: Layout, practice: Practice, right: Array, wrong: Array) -> scipy.sparse.csr_array:
+    def _design(self, layout: Layout, practice: Practice, right: Array, wrong: Array) -> Matrix:
         traces, width = practice.traces, len(layout.terms)
         rows, shape = traces.rows, (len(practice), layout.first_learner + len(layout.learners))
         own = traces.each_step(width * (1 + practice.skill.among(layout.skills)[traces.skill]))
         design = scipy.sparse.csr_array(shape)
         for term, feature in enumerate(self._features(right, wrong)):
-            for columns in (np.full_like(own, term), own + term):
-                design += scipy.sparse.csr_array((feature, (rows, columns)), shape)
+            design += scipy.sparse.csr_array((feature, (rows, own + term)), shape)
         if self.name == "afm":
             columns = layout.first_learner + practice.learner.among(layout.learners)[practice.learner.codes]
             design += scipy.sparse.csr_array((np.ones(len(practice)), (np.arange(len(practice)), columns)), shape)
@@ -159,28 +167,29 @@ def _extended(known: pa.ChunkedArray, met: Coded) -> pa.Array:
 
 
 def _most_likely(
-    design: scipy.sparse.csr_array, correct: Array, centre: Array, precision: scipy.sparse.csr_array
-) -> tuple[Array, scipy.sparse.csr_array]:
+    design: Matrix, sharing: Matrix, correct: Array, centre: Array, precision: Matrix
+) -> tuple[Array, Matrix]:
     """The weights under a normal prior, by SciPy's Newton method, and the likelihood's curvature there."""
-    transposed = design.T.tocsr()
+    transposed, signs, count = design.T.tocsr(), np.where(correct, 1.0, -1.0), len(correct)
 
-    def curvature(weights: Array) -> scipy.sparse.csr_array:
-        chances = expit(design @ weights)
-        return transposed @ (scipy.sparse.diags_array(chances * (1 - chances)) @ design)
+    def curvature(weights: Array) -> Matrix:
+        chances = expit(design @ (sharing @ weights))
+        return sharing.T @ (transposed @ (scipy.sparse.diags_array(chances * (1 - chances)) @ design)) @ sharing
 
-    # The solver works in units of roughly one standard error, which makes its tolerance mean the same everywhere.
-    unit = (transposed.power(2).sum(axis=1) / 4 + precision.diagonal()) ** -0.5
+    # The solver works in units of roughly one standard error. It is given the mean loss, and not the total, because
+    # it solves for each step more exactly when the gradient is small, and so needs far fewer.
+    unit = (sharing.T @ transposed.power(2).sum(axis=1) / 4 + precision.diagonal()) ** -0.5
     scaling = scipy.sparse.diags_array(unit)
 
     def loss(moves: Array) -> tuple[float, Array]:
         change = unit * moves
-        logits, pull = design @ (centre + change), precision @ change
-        total = np.logaddexp(0, np.where(correct, -logits, logits)).sum() + (change * pull).sum() / 2
-        return total, unit * (transposed @ (expit(logits) - correct) + pull)
+        of_outcomes = np.maximum(expit(signs * (design @ (sharing @ (centre + change)))), 1e-300)
+        pull, push = precision @ change, sharing.T @ (transposed @ (signs * (1 - of_outcomes)))
+        return ((change * pull).sum() / 2 - np.log(of_outcomes).sum()) / count, unit * (pull - push) / count
 
     @functools.lru_cache(maxsize=1)
-    def hessian(moves: bytes) -> scipy.sparse.csr_array:
-        return scaling @ (curvature(centre + unit * np.frombuffer(moves)) + precision) @ scaling
+    def hessian(moves: bytes) -> Matrix:
+        return scaling @ (curvature(centre + unit * np.frombuffer(moves)) + precision) @ scaling / count
 
     found = scipy.optimize.minimize(
         loss,
@@ -188,7 +197,7 @@ def _most_likely(
         jac=True,
         hessp=lambda moves, direction: hessian(moves.tobytes()) @ direction,
         method="trust-ncg",
-        options={"gtol": 1e-3, "initial_trust_radius": len(correct) ** 0.5, "max_trust_radius": 1e9, "maxiter": 100},
+        options={"gtol": 1e-3 / count, "initial_trust_radius": 3 * count**0.5, "max_trust_radius": 1e9, "maxiter": 100},
     )
     weights = centre + unit * found.x
     return weights, curvature(weights)
