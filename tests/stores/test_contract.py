@@ -130,9 +130,15 @@ def test_a_ledgers_whole_life(address, tmp_path, cli):
         assert set(engine.submit(large.slice(5, 5))["status"].to_pylist()) == {"duplicate"}
         assert cli("replay", address, "--json").json["digest"] == digest
         assert eloledger.sql(address, "SELECT count(*) FROM attempts")[0].to_pylist() == [40_100]
+        assert cli("report", address, tmp_path / "report.html").status == 0
         engine.erase("learner-1")
         assert not [name for name in cache_of(store_at(address)).names("snapshots") if name.startswith("snapshots/0-")]
         digest = engine.digest()
     assert eloledger.sql(address, "SELECT count(*) FROM ledger WHERE learner_id = 'learner-1'")[0].to_pylist() == [0]
     assert store_at(address).names("logs") == []
     assert eloledger.restore(address, tmp_path / "copy").digest == digest
+    uploaded = store_at(f"{address}-restored")
+    for file in (tmp_path / "copy").glob("*/*"):
+        uploaded.create(f"{file.parent.name}/{file.name}", [file.read_bytes()])
+    with eloledger.open(str(uploaded), runtime="local") as engine:
+        assert engine.digest() == digest
