@@ -34,7 +34,10 @@ class Machine:
 
     def boot(self) -> None:
         self._unshare = subprocess.Popen(
-            [*_UNSHARE, "sh", "-c", "echo; read line"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [*_UNSHARE, "sh", "-c", "echo; read line"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
         )
         assert self._unshare.stdout and self._unshare.stdout.readline()
         [self._init] = psutil.Process(self._unshare.pid).children()

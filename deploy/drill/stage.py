@@ -82,7 +82,7 @@ class Stage:
 
     def command(self, *arguments: str) -> Any:
         ran = self.head.run(*ELOLEDGER, "cluster", *arguments, f"--address={self.address}", "--json")
-        expect(ran.stdout, f"`cluster {arguments[0]}` failed: {ran.stderr}")
+        expect(ran.stdout.startswith("{"), f"`cluster {arguments[0]}` failed: {ran.stdout} {ran.stderr}")
         return json.loads(ran.stdout)
 
     def shard_nodes(self) -> set[str | None]:

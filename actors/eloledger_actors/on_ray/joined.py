@@ -43,6 +43,7 @@ def _connection(address: str, head: tuple[str, int] | None) -> Iterator[None]:
     import ray
 
     ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False  # In case the program imported Ray before we did.
+    ray._private.worker._worker_logs_enabled = False  # News of lost nodes would land on the standard output.
     join = partial(ray.init, address, namespace=NAMESPACE, log_to_driver=False, logging_level=logging.ERROR)
     try:
         with ThreadPoolExecutor(1) as thread:  # Off the main thread, Ray leaves the program's signal handlers alone.
