@@ -1,8 +1,10 @@
 """Cluster mode on the private Ray, which is a cluster of one node. The drill has several."""
 
+import asyncio
 import os
 import queue
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 
@@ -123,6 +125,20 @@ def test_an_engine_that_cannot_open_says_why_and_is_gone(ray_running, engine, le
     with pytest.raises(eloledger.LedgerInUseError):
         cluster.start(ledger, "auto")
     assert cluster.status(ledger, "auto").state == "stopped"
+
+
+def test_a_start_that_never_finishes_ends_its_host(ray_running, monkeypatch):
+    from eloledger_actors.on_ray import nodes, runtime
+
+    class StuckCharter:
+        def __reduce__(self):
+            return time.sleep, (600,)
+
+    async def start():
+        return await runtime.RayHost(StuckCharter(), *nodes.live_nodes()).ended
+
+    monkeypatch.setattr(runtime, "_SILENT_PINGS_AT_START", 2)
+    assert "stopped answering" in str(asyncio.run(asyncio.wait_for(start(), 60)))
 
 
 def test_a_slice_travels_without_its_parent(ray_running):
