@@ -14,11 +14,12 @@ from eloledger_ledger.log import deserialize, frame, serialize
 from eloledger_ledger.rows import concat, conform, repeated, step_columns, with_columns, wrapped
 from eloledger_ledger.schema import ROW
 from eloledger_model.answers import Sides, answers_of
+from eloledger_model.arrays import copied
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.keys import keys_of
 from eloledger_model.settings import Settings
 from eloledger_model.state import ITEM, Array
-from eloledger_model.table import copied, distinct
+from eloledger_model.table import distinct
 from eloledger_replay.advance import ITEM_ADJUSTMENT, advance, kinds_of
 
 NEWCOMER = pa.schema([ROW.field(name) for name in ("item_id", "skill_ids", "option_count")])

@@ -18,6 +18,7 @@ from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import Limits, ShardName, Topology
 from eloledger_actors.turns import Turns
 from eloledger_ledger.rows import BATCH_ROWS, concat, one_batch
+from eloledger_model.arrays import joined
 from eloledger_model.errors import OverloadedError
 from eloledger_model.keys import keys_of
 from eloledger_model.state import Array
@@ -135,19 +136,15 @@ class Lanes:
         return parts
 
     async def _take_turn(self, lane: _Lane, parts: list[_Part]) -> None:
-        learners = _joined([part.learners for part in parts])
+        learners = joined([part.learners for part in parts])
         async with self._gates.closed(None if lane.ordered else learners):
-            rows, items = concat([part.rows for part in parts]), _joined([part.items for part in parts])
+            rows, items = concat([part.rows for part in parts]), joined([part.items for part in parts])
             results = await self._turns.rate(rows, learners, items, lane.committer)
         start = 0
         for part in parts:
             if not part.results.done():  # Its caller may have gone.
                 part.results.set_result(results.slice(start, len(part.rows)))
             start += len(part.rows)
-
-
-def _joined(keys: list[Array]) -> Array:
-    return keys[0] if len(keys) == 1 else np.concatenate(keys, dtype=keys[0].dtype)
 
 
 async def _all(results: list[asyncio.Future[pa.RecordBatch]]) -> list[pa.RecordBatch]:

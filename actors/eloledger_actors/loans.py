@@ -11,8 +11,8 @@ from eloledger_actors.messages import Loan, Packed, Settlement
 from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import ShardName, Topology
 from eloledger_model.answers import STATES, Sides
+from eloledger_model.arrays import put
 from eloledger_model.state import Array
-from eloledger_model.table import put
 
 OWNER = {"learner": "learner", "skill": "learner", "item": "item"}
 

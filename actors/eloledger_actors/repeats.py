@@ -9,6 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from eloledger_actors.runs import Cache, Runs, Saved
+from eloledger_model.arrays import copied
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.digest import hash_ranges, latest
 from eloledger_model.errors import StorageError
@@ -58,7 +59,7 @@ class RepeatIndex:
 
     def save(self) -> None:
         if len(self._recent):
-            entries = self._recent.keys.copy()
+            entries = copied(self._recent.keys)
             entries["owner"] = self._recent.states
             self.runs.add([latest([entries])])
             self._recent.clear()

@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 
 from eloledger_actors.messages import Charter, Loan, Settlement, ShardStatus
@@ -17,6 +16,7 @@ from eloledger_actors.runs import Cache, DamagedCacheError, Saved
 from eloledger_actors.snapshots import Moment, read_snapshot, write_snapshot
 from eloledger_actors.states import States
 from eloledger_ledger.cut import Cut
+from eloledger_model.arrays import joined
 from eloledger_model.errors import StorageError
 from eloledger_model.settings import Settings
 from eloledger_model.state import Array
@@ -53,7 +53,7 @@ class Shard(ABC):
     def lend(self, turn: int, keys: dict[str, Array]) -> Loan:
         for loan in self._lent.values():
             for side, lent in loan.items():
-                both = np.concatenate([lent, keys[side]], dtype=lent.dtype)
+                both = joined([lent, keys[side]])
                 assert len(distinct(both)[0]) == len(both), f"{self.charter.name} was asked for what it has lent"
         self._lent[turn] = keys
         return Loan(self.peek(keys))

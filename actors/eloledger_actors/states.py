@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from eloledger_actors.runs import Cache, Runs, Saved
+from eloledger_model.arrays import grown, put
 from eloledger_model.digest import hash_ranges, keyed, latest, records_of, within_range
 from eloledger_model.errors import StorageError
 from eloledger_model.keys import KEY
 from eloledger_model.state import Array
-from eloledger_model.table import MISSING, Table, grown, put
+from eloledger_model.table import MISSING, Table
 
 
 def resident_bytes(state: np.dtype[Any]) -> int:

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from eloledger_ledger.rows import concat, conform, repeated, with_columns
 from eloledger_ledger.schema import ATTEMPT, FILLABLE, STEP
+from eloledger_model.arrays import joined
 from eloledger_model.keys import attempt_keys, keys_of
 from eloledger_model.state import Array
 from eloledger_model.table import distinct, first_rows
@@ -36,7 +37,7 @@ class Verdicts:
         self._earlier = earlier = len(stored) if stored else 0
         if stored:
             known = attempt_keys(keys_of(stored["learner_id"]), stored["attempt_id"])
-            attempts = np.concatenate([known, attempts], dtype=attempts.dtype)
+            attempts = joined([known, attempts])
         identities, slots = distinct(attempts)
         self._refused = refused = erased
         if voided.any():

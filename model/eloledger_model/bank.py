@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger_model.answers import first_skills
+from eloledger_model.arrays import grown, put
 from eloledger_model.errors import InputError
 from eloledger_model.keys import KEY, keys_of
 from eloledger_model.menus import Request
@@ -20,7 +21,7 @@ from eloledger_model.selection import PICK, Menu, pick_all
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.shelves import SHELF, Shelves
 from eloledger_model.state import ITEM, Array, record
-from eloledger_model.table import MISSING, Table, grown, put
+from eloledger_model.table import MISSING, Table
 
 _DESCRIPTION = record(scale=KEY, skill=KEY, option_count="i8", skills_start="i8", skills_end="i8", retired="i8")
 _MOST_VIEWS = 4096

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from eloledger_model.answers import Sides
+from eloledger_model.arrays import joined, opaque
 from eloledger_model.keys import KEY
 from eloledger_model.state import Array
-from eloledger_model.table import Table, opaque
+from eloledger_model.table import Table
 
 _VERSION = b"eloledger digest 1"
 _RANGE_RECORDS = 1 << 19
@@ -40,8 +41,7 @@ def records_of(keys: Array, states: Array) -> Array:
 
 def latest(parts: Sequence[Array]) -> Array:
     """The records of all the parts, sorted by key. Where a key comes again, the later part wins."""
-    kind = parts[0].dtype
-    records = np.concatenate([part.view(opaque(kind.itemsize)) for part in parts]).view(kind)
+    records = joined(parts)
     order = np.argsort(records["hash"], kind="stable" if len(parts) > 1 else None)
     hashes, owners = records["hash"][order], records["owner"][order]
     ties = hashes[1:] == hashes[:-1]

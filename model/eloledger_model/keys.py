@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from eloledger_model.arrays import copied, grown
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.state import Array, record
 
@@ -22,7 +23,7 @@ _Lanes: TypeAlias = tuple[Word, Word, Word, Word]
 def keys_of(ids: pa.Array) -> Array:
     """The key of each id in an array of text, plain or dictionary-encoded. A null id has the key zero."""
     if pa.types.is_dictionary(ids.type):
-        known = np.concatenate([keys_of(ids.dictionary), np.zeros(1, KEY)], dtype=KEY)
+        known = grown(keys_of(ids.dictionary), len(ids.dictionary) + 1)
         positions: Array = (ids.indices.fill_null(-1) if ids.null_count else ids.indices).to_numpy()
         return known.take(positions)
     keys = np.zeros(len(ids), KEY)
@@ -35,7 +36,7 @@ def keys_of(ids: pa.Array) -> Array:
 
 def attempt_keys(learners: Array, attempt_ids: pa.StringArray) -> Array:
     """An attempt's identity: its id, hashed under its learner's key."""
-    keys = learners.copy()
+    keys = copied(learners)
     _rekey(keys, attempt_ids)
     return keys
 
@@ -49,7 +50,7 @@ def _rekey(keys: Array, ids: pa.StringArray) -> None:
 
 def within(keys: Array, parts: Array) -> Array:
     """The keys of learners' states in one scale or skill each. The part zero leaves a key as it is."""
-    combined = keys.copy()
+    combined = copied(keys)
     combined["hash"] += parts["hash"]
     return combined
 

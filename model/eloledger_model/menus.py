@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from eloledger_model.arrays import grown
 from eloledger_model.keys import read_only, within
 from eloledger_model.selection import Menu, streams_of
 from eloledger_model.shelves import Shelves
 from eloledger_model.state import SKILL, Array
-from eloledger_model.table import grown
 
 MOST_SCOPES = 16
 """How many of a learner's ratings one choice reads, unless it needs more items. Past that, the seed decides which."""

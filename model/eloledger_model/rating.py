@@ -4,6 +4,7 @@ import numpy as np
 
 from eloledger_model import classic, steady
 from eloledger_model.compiled import formula, kernel
+from eloledger_model.prefetch import ROWS_AHEAD, prefetch
 from eloledger_model.score import raw_score
 from eloledger_model.settings import STEADY
 from eloledger_model.state import POINTS_PER_LOGIT, RECENT, Array, Record, Step, single_precision
@@ -61,7 +62,10 @@ def rate(rulebook: Array, answers: Array, learners: Array, skills: Array, items:
     # The padding keeps the rows out of each other's cache sets when the batch size is a power of two.
     steps = np.empty((_STEP_FIELDS, len(answers) + 8))
     for row in range(len(answers)):
-        answer = answers[row]
+        answer, coming = answers[row], answers[min(row + ROWS_AHEAD, len(answers) - 1)]
+        prefetch(learners, coming.learner_slot)
+        prefetch(skills, coming.skill_slot)
+        prefetch(items, coming.item_slot)
         learner, skill, item = learners[answer.learner_slot], skills[answer.skill_slot], items[answer.item_slot]
         result = step(rulebook[answer.rule_version], answer, learner, skill, item)
         for field in range(_STEP_FIELDS):

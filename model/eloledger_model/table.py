@@ -1,12 +1,13 @@
 """A hash table from keys to fixed-width states, worked on a whole batch at a time."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
+from eloledger_model.arrays import grown, put
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.keys import KEY, Word, read_only
+from eloledger_model.prefetch import ROWS_AHEAD, prefetch
 from eloledger_model.state import Array, Record
 
 MISSING = -1
@@ -82,30 +83,6 @@ def first_rows(slots: Array) -> Array:
     return np.flatnonzero(np.diff(np.maximum.accumulate(slots), prepend=-1))
 
 
-def put(target: Array, slots: Array, values: Array) -> None:
-    """`target[slots] = values`, which numpy would do field by field."""
-    plain = opaque(target.itemsize)
-    target.view(plain)[slots] = values.view(plain)
-
-
-def copied(array: Array) -> Array:
-    """`array.copy()`, which numpy would also do field by field."""
-    return array.view(opaque(array.itemsize)).copy().view(array.dtype)
-
-
-@functools.cache
-def opaque(width: int) -> np.dtype[Any]:
-    """So many plain bytes."""
-    return np.dtype((np.void, width))
-
-
-def grown(array: Array, capacity: int) -> Array:
-    """A longer copy. The system lends no memory for the zeros at its end until they are written."""
-    longer = np.zeros(capacity, array.dtype)
-    longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
-    return longer
-
-
 def _empty_buckets(capacity: int) -> Array:
     return np.full(2 << capacity.bit_length(), MISSING, np.int32)
 
@@ -123,10 +100,20 @@ def _bucket_of(buckets: Array, stored: Array, key: Record) -> Word:
     return bucket
 
 
+@formula
+def _look_ahead(buckets: Array, stored: Array, keys: Array, row: int) -> None:
+    """Asks for a later key's bucket, and for what the bucket of a nearer one points to."""
+    if row + 4 * ROWS_AHEAD < len(keys):
+        mask = Word(len(buckets) - 1)
+        prefetch(buckets, keys[row + 4 * ROWS_AHEAD].hash & mask)
+        prefetch(stored, max(buckets[keys[row + 2 * ROWS_AHEAD].hash & mask], 0))
+
+
 @kernel
 def _place(buckets: Array, stored: Array, size: int, keys: Array) -> tuple[Array, int]:
     slots = np.empty(len(keys), np.int32)
     for row in range(len(keys)):
+        _look_ahead(buckets, stored, keys, row)
         bucket = _bucket_of(buckets, stored, keys[row])
         if buckets[bucket] == MISSING:
             buckets[bucket] = size
@@ -140,5 +127,6 @@ def _place(buckets: Array, stored: Array, size: int, keys: Array) -> tuple[Array
 def _find(buckets: Array, stored: Array, keys: Array) -> Array:
     slots = np.empty(len(keys), np.int32)
     for row in range(len(keys)):
+        _look_ahead(buckets, stored, keys, row)
         slots[row] = buckets[_bucket_of(buckets, stored, keys[row])]
     return slots

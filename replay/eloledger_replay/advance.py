@@ -9,11 +9,11 @@ from numpy.lib import recfunctions
 
 from eloledger_ledger.schema import KINDS
 from eloledger_model.answers import Sides
+from eloledger_model.arrays import put
 from eloledger_model.compiled import kernel
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.rating import rate, start_items
 from eloledger_model.state import Array, Step
-from eloledger_model.table import put
 
 ATTEMPT, ERASED, ITEM_ADJUSTMENT, LEARNER_ADJUSTMENT, SKILL_ADJUSTMENT = range(len(KINDS))
 

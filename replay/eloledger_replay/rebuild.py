@@ -24,7 +24,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 COLUMNS = (*RULE_INPUTS, *Step._fields, "recorded_at", "kind", "state")
-DICTIONARIES = ("learner_id", "item_id", "kind", "scale", "selection")
+DICTIONARIES = ("learner_id", "item_id", "kind", "scale", "selection", "skill_ids.list.element")
 
 _SCOPES = {"learner": [], "domain": ["scale"], "skill": ["skill_ids"]}
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.rows import concat, conform, repeated, with_columns
+from eloledger_model.arrays import opaque
 from eloledger_model.compiled import kernel
 from eloledger_model.rating import start_learner
 from eloledger_model.state import Array
-from eloledger_model.table import opaque
 from eloledger_replay.advance import encode_states
 from eloledger_replay.counterfactual import VOID, Counterfactual
 from eloledger_replay.reading import rated_rows
