@@ -104,6 +104,7 @@ def _keep(home: Path, started: Future[None], stop: threading.Event) -> None:
             ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # type: ignore[attr-defined]
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the program imported Ray before we did.
             ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+            ray._private.worker._worker_logs_enabled = False  # Or a shard's death is announced on standard output.
             ray.init(
                 address="local",
                 num_gpus=0,
