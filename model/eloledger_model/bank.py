@@ -148,7 +148,7 @@ class Bank:
         if view not in self._views:
             if len(self._views) >= _MOST_VIEWS:
                 self._views.clear()
-            slots = self._matching(view.skill, view.scale)
+            slots = self.matching(view.skill, view.scale)
             labels = np.zeros(len(slots), SHELF)
             if view.rating_per != "learner":
                 labels["scope"] = self._descriptions["skill" if view.rating_per == "skill" else "scale"][slots]
@@ -159,7 +159,7 @@ class Bank:
             self._views[view], shelves.changes_seen = shelves, self._change_count
         return self._views[view]
 
-    def _matching(self, skill: str | None, scale: str | None) -> Array:
+    def matching(self, skill: str | None, scale: str | None) -> Array:
         described = self._descriptions[: len(self.items)]
         matches = described["retired"] == 0
         skill_hash, scale_hash = keys_of(pa.array([skill, scale], pa.string()))["hash"]

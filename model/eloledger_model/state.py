@@ -62,9 +62,9 @@ SKILL = record(attempts="i8", offset="f8", variance="f8")
 ITEM = record(difficulty="f8", error="f8", attempts="i8")
 """One item. A ledger row holds its difficulty and error, before and after, so that either side can catch up alone."""
 
-SELECTIONS = ("band", "nearest", "probe")
+SELECTIONS = ("band", "nearest", "probe", "staircase")
 """Why the engine chose an item. An answer holds the position in this list plus one, or 0 if someone else chose."""
-BAND, NEAREST, PROBE = 1, 2, 3
+BAND, NEAREST, PROBE, STAIRCASE = 1, 2, 3, 4
 
 ANSWER = record(
     response_time_ms="f8",  # NaN if unknown

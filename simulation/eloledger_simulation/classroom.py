@@ -1,17 +1,21 @@
 """A population plays in memory, through the engine's own rule and selection but with no ledger, for studies."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from eloledger_model.bank import Bank, choose_in_memory
+from eloledger_model.bank import Bank, Choosing, choose_in_memory
 from eloledger_model.keys import keys_of
 from eloledger_model.priors import level_difficulty, prior_error
 from eloledger_model.rating import start_items
 from eloledger_model.ratings import Ratings
 from eloledger_model.settings import Settings
+from eloledger_model.staircase import Staircase
 from eloledger_model.state import POINTS_PER_LOGIT, Array
+from eloledger_model.trial import Trial
 from eloledger_simulation.population import Population
 
 
@@ -26,6 +30,7 @@ class Classroom:
     def __init__(self, population: Population, settings: Settings, *, tagged: bool = True, seed: int = 0) -> None:
         self.population, self._settings, self._seed = population, settings, seed
         self._ratings, self._bank = Ratings([settings]), Bank()
+        self._choose: Callable[..., Choosing] = self._bank.choose
         self._learner_keys, self._item_keys = keys_of(population.learner_ids), keys_of(population.item_ids)
         catalog = population.catalog.combine_chunks().to_batches()[0]
         self._skill_ids, self._scales = catalog["skill_ids"], catalog["scale"]
@@ -61,9 +66,15 @@ class Classroom:
         start_items(self._ratings.rulebook, 0, self.items)
         self._bank.update(self._item_keys, self.items)
 
+    def begin(self, trial: Trial) -> Array:
+        """Returns, for every learner, whether they are on the staircase from now on."""
+        catalog = self.population.catalog.combine_chunks().to_batches()[0]
+        self._choose = partial(Staircase(self._bank, catalog).choose, trial)
+        return trial.on_staircase(self._learner_keys)
+
     def play(self, learners: Array) -> Round:
         """Each of these learners answers the item that is picked for them."""
-        choosing = self._bank.choose(self._settings, self._learner_keys.take(learners), seed=self._seed)
+        choosing = self._choose(self._settings, self._learner_keys.take(learners), seed=self._seed)
         picks = choose_in_memory(choosing, self._ratings)
         columns = self.population.answer(learners, picks.slot)
         rows = {
