@@ -23,6 +23,7 @@ from eloledger_ledger.store import FolderStore, cache_of, store_at
 from eloledger_model.errors import InputError
 from eloledger_model.priors import PROVISIONAL_LEARNER_ERROR
 from eloledger_model.settings import Settings
+from eloledger_model.trial import Trial
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _S3_QUIET_SECONDS = 60.0
@@ -172,6 +173,14 @@ class Engine:
         """Only accuracy counts for these learners, whatever times their attempts carry."""
         ids = arguments.ids("learner_id", learner_ids)
         self.session.run(lambda engine: engine.controls.set_untimed(ids, bool(untimed)))
+
+    def set_trial(self, staircase_share: float, salt: str = "1") -> None:
+        """Gives this share of the learners their items from a fixed staircase, by a hash of their id and the salt.
+
+        A share of 0 ends the trial. `eloledger.compare_arms` says how the two arms have done.
+        """
+        trial = Trial.checked(staircase_share, salt)
+        self.session.run(lambda engine: engine.controls.set_trial(trial))
 
     def settings(self) -> Settings:
         return self.session.run(lambda engine: engine.reads.settings())

@@ -30,6 +30,7 @@ from eloledger_model.rating import start_items
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.state import Array
 from eloledger_model.table import MISSING
+from eloledger_model.trial import Trial
 from eloledger_replay.voiding import adjustments_without, item_columns
 
 
@@ -76,11 +77,24 @@ class Controls:
             current = self._journal.writer.manifest.versions[-1]
             if rating_per not in (None, current.rating_per):
                 raise InputError(f"This ledger has a rating per {current.rating_per}, and that cannot change.")
+            if self._journal.writer.manifest.trial and rule not in (None, current.rule):
+                raise InputError("The staircase trial needs the steady rule. End the trial first.")
             kept = current.constants if rule in (None, current.rule) else {}
             settings = replace(current, rule=rule or current.rule, constants={**kept, **constants})
             if settings != current:
                 await self._append("settings", settings=asdict(settings))
             return settings
+
+    async def set_trial(self, trial: Trial) -> None:
+        """A share of 0 ends the trial."""
+        async with self.drained():
+            manifest = self._journal.writer.manifest
+            if trial.share and (manifest.versions[-1].rule, manifest.versions[-1].rating_per) != ("steady", "learner"):
+                raise InputError("A staircase trial needs the steady rule, with one rating per learner.")
+            if trial.share and not len(self._inventory.staircase.slots):
+                raise InputError("A staircase needs items that were registered with a level or a difficulty.")
+            if manifest.trial != (trial if trial.share else None):
+                await self._append("trial", **asdict(trial))
 
     async def set_untimed(self, learner_ids: pa.Array, untimed: bool) -> None:
         roster, learners = self._turns.roster, keys_of(learner_ids.unique())

@@ -9,6 +9,7 @@ from eloledger_ledger.schema import CATALOG
 from eloledger_model.bank import Bank
 from eloledger_model.keys import keys_of
 from eloledger_model.priors import PROVISIONAL_ITEM_ERROR
+from eloledger_model.staircase import Staircase
 from eloledger_model.state import Array
 from eloledger_model.table import MISSING, first_rows
 
@@ -18,6 +19,7 @@ class Inventory:
         self.catalog = Catalog()
         self.bank = Bank()
         self._ids = [pa.array([], pa.string())]
+        self._staircase: Staircase | None = None
 
     @property
     def ids(self) -> pa.StringArray:
@@ -25,6 +27,11 @@ class Inventory:
         if len(self._ids) > 1:
             self._ids = [pa.concat_arrays(self._ids)]
         return self._ids[0]
+
+    @property
+    def staircase(self) -> Staircase:
+        self._staircase = self._staircase or Staircase(self.bank, self.catalog.lookup(self.bank.items.keys))
+        return self._staircase
 
     def register(self, items: pa.RecordBatch) -> None:
         self.catalog.update(items)
@@ -55,7 +62,7 @@ class Inventory:
         return with_columns(described, {name: pa.array(values) for name, values in live.items()})
 
     def _describe(self, items: pa.RecordBatch) -> None:
-        known = len(self.bank.items)
+        known, self._staircase = len(self.bank.items), None
         slots = self.bank.describe(
             keys_of(items["item_id"]),
             items["skill_ids"],

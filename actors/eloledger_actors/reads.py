@@ -1,6 +1,7 @@
 """Questions to an open ledger. They see only what is committed, and, the digest aside, never wait for a gate."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -67,9 +68,9 @@ class Reads:
         self, learner_ids: pa.Array, count: int, skill: str | None, scale: str | None, seed: int
     ) -> pa.RecordBatch:
         inventory, learners = self._inventory, keys_of(learner_ids)
-        choosing = inventory.bank.choose(
-            await self.settings(), learners, count=count, skill=skill, scale=scale, seed=seed
-        )
+        settings, trial = await self.settings(), self._writer.manifest.trial
+        choose = partial(inventory.staircase.choose, trial) if trial else inventory.bank.choose
+        choosing = choose(settings, learners, count=count, skill=skill, scale=scale, seed=seed)
         try:
             wanted = next(choosing)
             while True:

@@ -13,6 +13,7 @@ from eloledger_ledger.segments import Segment, check_file, read_file
 from eloledger_ledger.store import Store
 from eloledger_model.errors import InputError
 from eloledger_model.settings import Settings
+from eloledger_model.trial import Trial
 
 FORMAT = 1
 CATALOGS = "catalog"
@@ -27,6 +28,7 @@ class Manifest:
     erased: list[str] = field(default_factory=list)
     """Learners' keys, in hex."""
     untimed: set[str] = field(default_factory=set)
+    trial: Trial | None = None
     adopted_epoch: int = 0
     """Whatever counted in the logs of earlier epochs has been sealed."""
     head: str = ""
@@ -62,6 +64,8 @@ class Manifest:
                 self.untimed.discard(body["learner"])
             case "untimed":
                 (self.untimed.update if body["untimed"] else self.untimed.difference_update)(body["learners"])
+            case "trial":
+                self.trial = Trial(body["share"], body["salt"]) if body["share"] else None
             case "adopt":
                 self.adopted_epoch = body["epoch"]
         if body["type"] not in ("open", "adopt"):
