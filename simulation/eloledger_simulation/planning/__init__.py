@@ -1,0 +1,1 @@
+"""The design on Durable Objects and D1, in virtual time."""
