@@ -1,0 +1,1 @@
+"""Open-loop load on the real engine, in real time."""
