@@ -29,12 +29,16 @@ if TYPE_CHECKING:
     from eloledger.mastering.models import FittedModel, fit, load_model
     from eloledger.mastering.progress import progress
     from eloledger.queries import sql
+    from eloledger.questions.experimenting import experiment
+    from eloledger.questions.loadtesting import loadtest
+    from eloledger.questions.planning import plan
     from eloledger.records import Learner, NextItem
     from eloledger.replaying import replay
     from eloledger.reporting import report
     from eloledger.restoring import restore
     from eloledger.service.status import status
     from eloledger.simulating import simulate
+    from eloledger.trials import compare_arms
 
 __all__ = [
     "DamagedLedgerError",
@@ -50,14 +54,18 @@ __all__ = [
     "UnavailableError",
     "audit",
     "cluster",
+    "compare_arms",
     "evaluate",
+    "experiment",
     "explain",
     "export",
     "fit",
     "import_file",
     "load_model",
+    "loadtest",
     "mastery",
     "open",
+    "plan",
     "progress",
     "replay",
     "report",
@@ -74,14 +82,18 @@ _MODULES = {
     "Learner": "records",
     "NextItem": "records",
     "audit": "exchange.audit",
+    "compare_arms": "trials",
     "evaluate": "evaluation",
+    "experiment": "questions.experimenting",
     "explain": "explaining",
     "export": "exchange.export",
     "fit": "mastering.models",
     "import_file": "importing",
     "load_model": "mastering.models",
+    "loadtest": "questions.loadtesting",
     "mastery": "mastering.batch",
     "open": "engine",
+    "plan": "questions.planning",
     "progress": "mastering.progress",
     "replay": "replaying",
     "report": "reporting",

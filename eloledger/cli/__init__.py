@@ -19,6 +19,7 @@ from eloledger.cli import (
     explain,
     importing,
     mastery,
+    questions,
     replay,
     report,
     serve,
@@ -47,6 +48,11 @@ def eloledger() -> None:
 
 for command in (
     simulate.simulate,
+    questions.plan,
+    questions.loadtest,
+    questions.experiment,
+    questions.scenarios,
+    questions.trial,
     importing.import_,
     replay.replay,
     replay.restore,

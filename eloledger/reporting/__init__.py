@@ -10,6 +10,7 @@ from eloledger.replaying import Replayed, replay
 from eloledger.reporting import drawings
 from eloledger.reporting.bank import Gap, Suspect
 from eloledger.reporting.survey import Survey, survey
+from eloledger.trials import Arms, compare_arms
 from eloledger.writing import outside
 from eloledger_ledger.store import store_at
 from eloledger_model.errors import DamagedLedgerError
@@ -28,6 +29,8 @@ class Reported:
     """The mean distance between predicted and observed success, over twenty bands of prediction."""
     suspects: list[Suspect] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    trial: Arms | None = None
+    """The arms of the latest staircase trial, if there has been one."""
 
 
 def report(
@@ -39,12 +42,15 @@ def report(
         surveying = pool.submit(_surveyed, path)
         audit = replay(path, expect=expect, progress=progress)
         found, charts = surveying.result()
+    arms = compare_arms(path) if found else None
     title = f"Report on {Path(path).resolve().name}"
-    write_page(target, render(__name__, "report.html", title=title, audit=audit, survey=found, charts=charts))
+    write_page(
+        target, render(__name__, "report.html", title=title, audit=audit, survey=found, charts=charts, arms=arms)
+    )
     if found is None:
         return Reported(str(target), audit.ok, audit)
     return Reported(
-        str(target), audit.ok, audit, found.success_rate, found.calibration_error, found.suspects, found.gaps
+        str(target), audit.ok, audit, found.success_rate, found.calibration_error, found.suspects, found.gaps, arms
     )
 
 

@@ -18,6 +18,7 @@ from eloledger.service import presence, tokens
 from eloledger.service.routing import Access
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.store import store_at
+from eloledger_model.errors import InputError
 
 _PATIENCE_SECONDS = 5
 _LOOPBACK = {4: "127.0.0.1", 6: "[::1]"}
@@ -57,6 +58,14 @@ def status(path: Location) -> LedgerStatus:
     manifest, unsealed = cut.manifest, sum(map(len, cut.unsealed))
     rule = manifest.versions[-1].rule
     return LedgerStatus(rule, len(cut), unsealed, len(manifest.segments), last, manifest.head, servers)
+
+
+def instance_at(url: str) -> str:
+    """Which front end answers there. No token is sent."""
+    try:
+        return str(_get(f"{url}/health", {}).get("instance"))
+    except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"No eloledger server answers at {url} ({getattr(error, 'reason', error)}).") from None
 
 
 def _ask(note: presence.Note, token: str | None) -> tuple[dict[str, Any] | None, str | None]:

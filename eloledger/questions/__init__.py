@@ -1,0 +1,1 @@
+"""What a team asks before launch: `plan`, `loadtest` and `experiment`, as users call them."""
