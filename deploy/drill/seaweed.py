@@ -28,7 +28,6 @@ def seaweed(folder: Path, host: str) -> Iterator[dict[str, str]]:
         *("weed", "server", "-s3", "-dir=.", f"-ip={host}", f"-ip.bind={host}", "-master.telemetry=false"),
         *("-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"),
         *("-master.volumeSizeLimitMB=256", "-volume.max=64", "-master.raftHashicorp", "-master.electionTimeout=1s"),
-        "-filer.saveToFilerLimit=65536",  # Small objects need not wait for the first volumes, which take seconds.
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     with (
