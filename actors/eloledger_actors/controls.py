@@ -126,7 +126,7 @@ class Controls:
             await self._journal.write(self._drop_caches)
             # Only the newest file of alarms counts, and a failure may have left an older one that names the learner.
             await self._journal.write(lambda: writer.store.delete(writer.store.names(ALARMS)[:-1]))
-        return Receipt.of(writer.manifest.events("erase")[writer.manifest.erased.index(key)])
+        return Receipt.of(writer.manifest.events("erase")[writer.manifest.erased.index(key)], writer.manifest)
 
     async def void(self, item_id: str) -> Voided:
         """Repeating it finishes what a failure left undone, and after that changes nothing."""

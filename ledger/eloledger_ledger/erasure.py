@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger_ledger.chain import Entry
+from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.rows import columns_of, conform
 
 _KEPT = (
@@ -26,9 +27,9 @@ class Receipt:
     erased_at: int
 
     @classmethod
-    def of(cls, erasure: Entry) -> "Receipt":
+    def of(cls, erasure: Entry, manifest: Manifest) -> "Receipt":
         body = erasure.body
-        return cls(body["learner"], body["rows"], body["old_head"], erasure.hash, body["time"])
+        return cls(body["learner"], body["rows"], body["old_head"], manifest.heads[erasure.number], body["time"])
 
 
 def anonymized(rows: pa.RecordBatch, learner_id: str) -> pa.RecordBatch:

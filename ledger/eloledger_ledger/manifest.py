@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eloledger_ledger.chain import Entry, read_chain
+from eloledger_ledger.head import Sums, head_of
 from eloledger_ledger.rows import conform, one_batch
 from eloledger_ledger.schema import CATALOG
 from eloledger_ledger.segments import Segment, check_file, read_file
@@ -32,7 +33,10 @@ class Manifest:
     adopted_epoch: int = 0
     """Whatever counted in the logs of earlier epochs has been sealed."""
     head: str = ""
-    """The hash of the last entry that changed anything. Merely opening a ledger leaves it as it is."""
+    """That of the last entry that changed anything. Merely opening a ledger leaves it as it is."""
+    heads: list[str] = field(default_factory=list)
+    """One for each entry."""
+    _sums: Sums = field(default_factory=Sums)
 
     @classmethod
     def read(cls, store: Store) -> "Manifest":
@@ -49,6 +53,8 @@ class Manifest:
         body = entry.body
         if body.get("format", FORMAT) > FORMAT:
             raise InputError(f"This ledger has format {body['format']}, which needs a newer eloledger.")
+        self._sums = self._sums.plus(entry)
+        self.heads.append(head_of(entry, self._sums))
         self.entries.append(entry)
         match body["type"]:
             case "create" | "settings":
@@ -69,7 +75,7 @@ class Manifest:
             case "adopt":
                 self.adopted_epoch = body["epoch"]
         if body["type"] not in ("open", "adopt"):
-            self.head = entry.hash
+            self.head = self.heads[-1]
 
     def events(self, kind: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.body["type"] == kind]

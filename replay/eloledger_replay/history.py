@@ -15,6 +15,7 @@ import numpy as np
 from eloledger_ledger.chain import CHAIN, Entry, entry_name
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.erasure import Receipt
+from eloledger_ledger.head import changed_entry, number_in
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.segments import Segment, fingerprint
 from eloledger_model.errors import DamagedLedgerError
@@ -64,10 +65,9 @@ def check_erased_rows(manifest: Manifest, found: int) -> Finding | None:
 def check_head(cut: Cut, head: str) -> Coverage | Finding:
     """The story must have been checked. The files that are still in place are left for `verify` to hash."""
     entries, then = cut.manifest.entries, Manifest()
-    number = next((entry.number for entry in entries if entry.hash == head), None)
-    if number is None:
-        message = "The expected head is not in the chain: it was cut short or rewritten, or is another ledger's."
-        return Finding(TAMPERING, message, CHAIN, stored=cut.manifest.head, expected=head)
+    number = number_in(head)
+    if cut.manifest.heads[number : number + 1] != [head]:
+        return _missing_head(cut.manifest, head)
     for entry in entries[: number + 1]:
         then.apply(entry)
     erasures = [entry for entry in cut.manifest.events("erase") if entry.number > number]
@@ -77,7 +77,27 @@ def check_head(cut: Cut, head: str) -> Coverage | Finding:
     if finding := next(_altered_in_merging(cut, merged), None):
         return finding
     covered, unvouched = (sum(segment.rows for segment in segments) for segments in (then.segments, rewritten))
-    return Coverage(head, covered - unvouched, unvouched, len(cut) - covered, tuple(map(Receipt.of, erasures)))
+    receipts = tuple(Receipt.of(entry, cut.manifest) for entry in erasures)
+    return Coverage(head, covered - unvouched, unvouched, len(cut) - covered, receipts)
+
+
+def _missing_head(manifest: Manifest, head: str) -> Finding:
+    number, length = number_in(head), len(manifest.entries)
+    if number >= length:
+        file = entry_name(length)
+        message = (
+            f"The chain was cut short at {file}, or is another ledger's: the expected head is of entry {number:,}."
+        )
+    elif (changed := changed_entry(head, manifest.heads[number])) is not None:
+        body = manifest.entries[changed].body
+        named = [*filter(None, [body.get("segment")]), *body.get("rewrites", {}).values(), body]
+        files = [part["file"] for part in named if "file" in part]
+        file = files[0] if len(files) == 1 else entry_name(changed)
+        message = f"{file} is not what the expected head covers, and the chain was mended to hide that."
+    else:
+        file = CHAIN
+        message = "The expected head is not in the chain: it was rewritten in several places, or is another ledger's."
+    return Finding(TAMPERING, message, file, stored=manifest.head, expected=head)
 
 
 def _could_follow(before: Manifest, body: dict[str, Any]) -> bool:

@@ -19,7 +19,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_every_public_name_resolves():
-    assert not [name for name in eloledger.__all__ if not callable(getattr(eloledger, name))]
+    assert not [name for name in eloledger.__all__ if not hasattr(eloledger, name)]
 
 
 def test_simulate_can_be_run_again_and_replayed(cli, ledger, tmp_path):

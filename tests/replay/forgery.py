@@ -39,16 +39,15 @@ def overwrite(ledger, segment, table, *, thorough=True):
 
 def mend_chain(ledger, old, new):
     """Names `new` in place of `old`, and hashes the whole chain again."""
-    entries, previous, renamed = manifest_of(ledger).entries, None, {}
+    entries, mended = manifest_of(ledger).entries, Manifest()
     for entry in entries:
         text = json.dumps(entry.body).replace(json.dumps(old._asdict()), json.dumps(new._asdict()))
         body = {name: value for name, value in json.loads(text).items() if name != "previous"}
         if "old_head" in body:
-            body["old_head"] = renamed[body["old_head"]]
+            body["old_head"] = mended.head
         (ledger / entry_name(entry.number)).unlink()
-        previous = renamed[entry.hash] = write_entry(
-            FolderStore(ledger, durable=False), entry.number, previous, body
-        ).hash
+        previous = mended.entries[-1].hash if mended.entries else None
+        mended.apply(write_entry(FolderStore(ledger, durable=False), entry.number, previous, body))
 
 
 def append(ledger, kind, **details):

@@ -1,3 +1,4 @@
+import json
 import random
 import shutil
 from collections import Counter
@@ -70,7 +71,7 @@ def cut_tail(ledger, draw):
     if draw.random() < 0.5:
         return {"kind": "damage", "file": manifest.segments[-1].file}
     (ledger / manifest.segments[-1].file).unlink()
-    return {"kind": "tampering", "file": "chain"}
+    return {"kind": "tampering", "file": entry_name(seal.number)}
 
 
 def change_rows(ledger, draw):
@@ -96,8 +97,9 @@ def change_rows(ledger, draw):
     forged = overwrite(ledger, segment, table, thorough=repair == "everything")
     if repair != "nothing":
         mend_chain(ledger, segment, forged)
-    if repair == "everything" and "row" not in place:
-        del place["file"]  # Unless a later number gives it away, all that is left of the truth is one hash.
+    erasure = next((it for it in manifest_of(ledger).events("erase") if segment.file in json.dumps(it.body)), None)
+    if repair == "everything" and "row" not in place and erasure:
+        del place["file"]  # Unless a number gives the file away, the place is the entry, which names several.
     return place
 
 
@@ -112,11 +114,11 @@ def test_a_thousand_changes_are_caught_and_located(originals, tmp_path):
         change = draw.choices([flip_byte, change_rows, remove_segment, cut_file, cut_tail], [6, 11, 1, 1, 1])[0]
         place = change(ledger, draw)
         found = eloledger.replay(ledger, expect=head)
-        assert not found.ok and found.finding.file, seed
+        assert not found.ok and found.finding.file not in (None, "chain"), seed
         assert {name: getattr(found.finding, name) for name in place} == place, (seed, found.finding)
-        kinds[change.__name__, found.finding.kind, found.finding.file == "chain"] += 1
+        kinds[change.__name__, found.finding.kind] += 1
         shutil.rmtree(ledger)
-    assert kinds["flip_byte", "damage", False] > 20 * kinds["flip_byte", "tampering", False]
+    assert kinds["flip_byte", "damage"] > 20 * kinds["flip_byte", "tampering"]
 
 
 def test_a_wrong_number_under_sound_hashes_is_a_wrong_computation(engine, ledger, cli):
