@@ -1,6 +1,6 @@
 """Checks `plan`'s model and `audit` against the design as real Durable Objects, on workerd. It needs npm.
 
-    python benchmarks/cross_check.py [--requests 4000]
+    python benchmarks/cross_check.py [--requests 2000]
 
 One workerd run gives three costs: of a repeat, which stops at the learner's object; of a new attempt, which goes on to
 an item's and is written; and of a learner's first contact. With those the model predicts the saturation rate of other
@@ -26,6 +26,7 @@ from eloledger_simulation.traffic import Requests, attempts_of
 
 ITEMS, TOLERANCE = 1000, 0.25
 LATER_SECONDS = 1000.0
+ROUNDS = 3
 
 
 class Configuration(NamedTuple):
@@ -50,7 +51,7 @@ class Configuration(NamedTuple):
 
 
 CALIBRATION = Configuration(400)
-OTHERS = (Configuration(100, newcomer_share=0.15), Configuration(800, repeat_share=0.6), Configuration(200, 0.05, 0.3))
+OTHERS = (Configuration(100, newcomer_share=0.15), Configuration(600, repeat_share=0.6), Configuration(200, 0.05, 0.3))
 
 
 def saturation(objects: workerd.Objects, requests: Requests, prefix: str = "") -> float:
@@ -60,16 +61,17 @@ def saturation(objects: workerd.Objects, requests: Requests, prefix: str = "") -
     return len(attempts) / sent.ended.max()
 
 
-def warm_up(objects: workerd.Objects) -> None:
-    """Creates the item objects, and lets V8 compile."""
-    saturation(objects, Configuration(10).traffic(1000)[1], "warm-")
+def measure(*phases: Requests) -> list[float]:
+    """Each phase's saturation rate on one fresh workerd: the median of a few rounds, each with learners of its own."""
+    with workerd.running() as objects:
+        saturation(objects, Configuration(10).traffic(1000)[1], "warm-")  # Creates the item objects, and V8 compiles.
+        rates = [[saturation(objects, phase, f"{number}-") for phase in phases] for number in range(ROUNDS)]
+    return np.median(rates, axis=0).tolist()
 
 
 def calibrate(count: int) -> Platform:
     first_contacts, attempts = CALIBRATION.traffic(count)
-    with workerd.running() as objects:
-        warm_up(objects)
-        cold_ms, new_ms, repeat_ms = (1000 / saturation(objects, it) for it in (first_contacts, attempts, attempts))
+    cold_ms, new_ms, repeat_ms = (1000 / rate for rate in measure(first_contacts, attempts, attempts))
     print(f"Calibration: a first contact takes {cold_ms:.2f} ms, an attempt {new_ms:.2f} and a repeat {repeat_ms:.2f}.")
     costs = {"learner_ms": repeat_ms, "item_ms": new_ms - repeat_ms, "cold_start_ms": cold_ms - new_ms}
     never = dict.fromkeys(("hibernate_seconds", "queue_seconds"), 1e6)
@@ -85,11 +87,7 @@ def cross_check(count: int) -> None:
     platform = calibrate(count)
     for configuration in OTHERS:
         first, load = configuration.traffic(count)
-        predicted = predict(platform, first, load)
-        with workerd.running() as objects:
-            warm_up(objects)
-            saturation(objects, first)
-            measured = saturation(objects, load)
+        predicted, (_, measured) = predict(platform, first, load), measure(first, load)
         print(f"{configuration}: predicted {predicted:,.0f}/s, measured {measured:,.0f}/s,", end=" ")
         print(f"{predicted / measured - 1:+.0%} (target: within {TOLERANCE:.0%})", flush=True)
 
@@ -109,7 +107,7 @@ def audit_rows(hold_turn: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--requests", type=int, default=4000, help="in each measurement")
+    parser.add_argument("--requests", type=int, default=2000, help="in each measurement")
     parser.add_argument("--only-audit", action="store_true", help="which does not depend on the machine's speed")
     given = parser.parse_args()
     for hold_turn in (True, False):
