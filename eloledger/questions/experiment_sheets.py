@@ -110,7 +110,7 @@ def _cold_start(result: ColdStartResult) -> Sheet:
     trusted = f"within {result.trusted_within_points:g} points"
     answer = f"Under {result.rule}, {result.trusted_share:.0%} of new items are {trusted} after {', and '.join(needs)}."
     notes = [
-        f"Selection gave {it.starved_share:.0%} of the {name} items fewer responses than that table goes to."
+        f"Selection gave {it.starved_share:.0%} of the {name} items fewer than {result.responses[-1]} responses."
         for name, it in result.starts.items()
         if it.starved_share >= 0.005
     ]
@@ -149,8 +149,9 @@ def _bars(grid: Grid, form: str, axes: "Axes") -> None:
     axes.set_yticks(places, list(grid))
     axes.invert_yaxis()
     axes.use_sticky_edges = all(it.low >= 0 for row in grid.values() for it in row.values())
-    axes.margins(x=0.22)
+    axes.margins(x=0.28)
     axes.grid(False)
+    axes.locator_params("x", nbins=5)
     axes.axvline(0, color="C5", linewidth=0.8)
     axes.xaxis.set_major_formatter(f"{{x:{form}}}")
 

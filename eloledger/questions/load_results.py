@@ -89,7 +89,7 @@ def _notes(test: LoadTest) -> list[str]:
 def _row(step: Step) -> list[str]:
     unanswered = [f"{count:,} {name}" for name, count in step.outcomes.items() if count and name != "answered"]
     return [
-        ("met" if step.met else "missed") + " (generator)" * step.generator_limited,
+        ("met" if step.met else "missed") + ", generator late" * step.generator_limited,
         f"{step.offered_per_second:,.0f}",
         f"{step.answered_per_second:,.0f}",
         *(f"{step.latency_ms[name]:,.1f}" for name in ("p50", "p99", "max")),
@@ -100,9 +100,7 @@ def _row(step: Step) -> list[str]:
 
 def _with_goal(test: LoadTest, axes: "Axes") -> None:
     axes.axhline(test.goal_p99_ms, color="C5", linestyle="--", label="goal for p99")
-    axes.set(ylabel="ms", yscale="log")
-    axes.yaxis.set_major_formatter("{x:,g}")
-    axes.yaxis.set_minor_formatter("")
+    axes.set(ylabel="ms", ylim=(0, None))
 
 
 def _percentiles(test: LoadTest, axes: "Axes") -> None:

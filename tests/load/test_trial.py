@@ -46,6 +46,18 @@ def test_the_staircase_goes_one_step_up_and_three_down(engine):
     assert sorted(some) == [n for n in range(1, 192, 2) if n != 55]
 
 
+def test_the_staircase_leaves_a_settled_item_alone(engine):
+    engine.register_items([{"item_id": "x", "difficulty": 1500}])
+
+    def answers(name, count, selection):
+        said = {"attempt_id": "1", "item_id": "x", "selection": selection}
+        return engine.submit([{"learner_id": f"{name}{n}", "correct": n % 2 == 0, **said} for n in range(count)])
+
+    answers("early", 600, None)
+    assert set(answers("climber", 20, "staircase")["k_factor_item"].to_pylist()) == {0}
+    assert min(answers("assigned", 20, "homework")["k_factor_item"].to_pylist()) > 0
+
+
 def test_a_trial_survives_reopening_replay_and_restoring(ledger, tmp_path):
     digests = []
     for path, shards in ((ledger, 1), (tmp_path / "wide", 3)):

@@ -15,7 +15,7 @@ RESPONSES = (0, 5, 10, 20, 30, 40, 50, 60, 80, 100, 125, 150, 200, 250, 300, 400
 STARTS = {"tagged": True, "untagged": False}
 CANNOT_SHOW = (
     "A simulation cannot show how good your authors' tags are, or how far real items depart from one difficulty for "
-    "every learner. Real items will need at least as many responses."
+    "every learner. Expect real items to need more responses."
 )
 _NEW_SHARE, _AT_ONCE, _MOST_ROUNDS = 0.2, 100, 4000
 
