@@ -57,7 +57,7 @@ def venue(ledger: Location, url: str | None, http: bool, generators: int, option
             submit_later = engine.submit_later
             yield Venue("in this process", InProcess(lambda rows: submit_later(rows, ordered=False)).offer, engine)
             return
-        address = held.enter_context(_serving(engine)) if engine else str(url).rstrip("/")
+        address = held.enter_context(serving(engine)) if engine else str(url).rstrip("/")
         target = OverHttp(address, _token(ledger, address), generators)
         if generators:
             held.enter_context(embedded_ray())
@@ -75,7 +75,7 @@ def _token(ledger: Location, url: str) -> str:
 
 
 @contextmanager
-def _serving(engine: Engine) -> Iterator[str]:
+def serving(engine: Engine) -> Iterator[str]:
     from eloledger.service.server import Server, listen
 
     with listen("127.0.0.1", 0) as listener:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from eloledger_model.answers import first_skills
+from eloledger_model.arrays import grown
 from eloledger_model.bank import Bank, Choosing, Picks
 from eloledger_model.calibration import RIGHT
 from eloledger_model.keys import keys_of, tags_of, within
@@ -15,7 +16,6 @@ from eloledger_model.priors import level_difficulty
 from eloledger_model.rating import rate
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.state import ANSWER, HIGHEST, LOWEST, RECENT, STAIRCASE, Array, Step
-from eloledger_model.table import grown
 from eloledger_model.trial import Trial
 
 STEPS, STEPS_DOWN, FIRST_STEP = 48, 3, 12

@@ -1,31 +1,16 @@
 import asyncio
-import threading
 import time
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from hdrh.histogram import HdrHistogram
 
 import eloledger
+from eloledger.questions.venues import serving
 from eloledger.service.app import App
-from eloledger.service.server import Server, listen
 from eloledger_simulation.load import pacing
 from eloledger_simulation.load.steps import MOST_STEPS, next_rate, step_of
 from eloledger_simulation.load.targets import InProcess
-
-
-@contextmanager
-def serving(engine):
-    with listen("127.0.0.1", 0) as listener:
-        server = Server(engine, listener)
-        thread = threading.Thread(target=server.run_until_drained)
-        thread.start()
-        try:
-            yield server.url
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 def paced(due, answer, **options):
