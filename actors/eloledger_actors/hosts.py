@@ -22,7 +22,7 @@ T = TypeVar("T")
 Call: TypeAlias = tuple[str, tuple[Any, ...]]
 """A shard's method, and its arguments."""
 
-_POSTS_WAIT_SECONDS = 0.002
+_POSTS_WAIT_SECONDS = 0.05
 
 
 class ShardLostError(Exception):

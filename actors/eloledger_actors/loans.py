@@ -16,6 +16,8 @@ from eloledger_model.state import Array
 
 OWNER = {"learner": "learner", "skill": "learner", "item": "item"}
 
+_MANY_STATES = 16_384
+
 
 class Spread:
     """Keys as they are spread over their owners. A learner who has no actor yet has no state either."""
@@ -98,6 +100,8 @@ class Loans:
 
     def _end(self, settlements: dict[ShardName, Settlement]) -> None:
         for name, host in self._lenders.items():
-            host.post("settle", self._turn, settlements.get(name))
+            # A large settlement is worth a message of its own, which the shard works on while the caller moves on.
+            send = host.ask if len(self._keys["skill"]) >= _MANY_STATES else host.post
+            send("settle", self._turn, settlements.get(name))
             self._supervisor.posts[name].loans -= 1
         self._lenders = {}

@@ -66,8 +66,6 @@ class States:
             same = np.flatnonzero(records["owner"] == keys["owner"][absent[asked]])
             put(states, absent[asked[same]], records["state"][same])
             woken[absent[asked[same]]] = True
-            if self._most_resident is not None:
-                self.runs.release()
         rows = np.flatnonzero(woken)
         self._admit(keys.take(rows), states.take(rows), unsaved=False)
 
@@ -85,6 +83,7 @@ class States:
     def _hibernate(self, keep: int) -> None:
         """Sends all but the most recently used to sleep."""
         self.save()
+        self.runs.release()
         idle_for = np.uint32(self._calls) - self._last_used[: self.resident]
         kept = np.argpartition(idle_for, keep)[:keep]
         keys, states = self._table.keys.take(kept), self._table.states.take(kept)
