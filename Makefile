@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint bench clean
 
 # A second run carries on in the same ledger.
 demo: .venv/installed
@@ -19,6 +19,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Beside SQLite, PostgreSQL, workerd and an actor for each learner. The second script needs wrk, npm and PostgreSQL.
+bench: .venv/installed-dev
+	$(BIN)/python benchmarks/throughput.py
+	$(BIN)/python benchmarks/serving.py
 
 clean:
 	rm -rf .venv build

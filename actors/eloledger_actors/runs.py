@@ -20,6 +20,9 @@ from eloledger_model.state import Array
 
 SNAPSHOTS = "snapshots"
 
+CHUNK_RECORDS = 1 << 15
+"""Runs are written this many records at a time, so that writing one takes little memory."""
+
 _MERGED_AT_ONCE = 4
 _CHECKED_BYTES = 1 << 24
 
@@ -88,13 +91,13 @@ class Runs:
         return [run.saved for run in self._runs]
 
     def add(self, chunks: Iterable[Array]) -> None:
-        """Writes a run from sorted records. Runs of like size are merged, so that there are only ever a few."""
+        """Writes a run from records sorted by hash. Runs of like size are merged, so there are only ever a few."""
         self._runs.append(self._write(chunks))
         while len(newest := self._runs[-_MERGED_AT_ONCE:]) == _MERGED_AT_ONCE:
             sizes = [len(run.records) for run in newest]
             if sizes[0] > sum(sizes[1:]):
                 break
-            merged = (latest(self.between(low, high, newest)) for low, high in hash_ranges(sum(sizes)))
+            merged = (latest(self.between(low, high, newest)) for low, high in hash_ranges(sum(sizes), CHUNK_RECORDS))
             self._runs[-_MERGED_AT_ONCE:] = [self._write(merged)]
 
     def matching(self, hashes: Array) -> Iterator[tuple[Array, Array]]:

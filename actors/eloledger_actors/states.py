@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from eloledger_actors.runs import Cache, Runs, Saved
+from eloledger_actors.runs import CHUNK_RECORDS, Cache, Runs, Saved
 from eloledger_model.arrays import grown, put
-from eloledger_model.digest import hash_ranges, keyed, latest, records_of, within_range
+from eloledger_model.digest import keyed, latest, records_of, within_range
 from eloledger_model.errors import StorageError
 from eloledger_model.keys import KEY
 from eloledger_model.state import Array
@@ -47,17 +47,18 @@ class States:
 
     def save(self) -> None:
         """Writes out the states that have changed."""
-        if count := int(np.count_nonzero(self._unsaved)):
-            self.runs.add(latest([self._unsaved_between(low, high)]) for low, high in hash_ranges(count))
+        slots = np.flatnonzero(self._unsaved[: self.resident])
+        if len(slots):
+            slots = slots[np.argsort(self._table.keys["hash"][slots])]
+            self.runs.add(map(self._records, np.array_split(slots, 1 + len(slots) // CHUNK_RECORDS)))
             self._unsaved[: self.resident] = False
 
     def between(self, low: int, high: int) -> Array:
         """Every record, resident or not, with a hash from `low` to `high`."""
-        return latest([*self.runs.between(low, high), self._unsaved_between(low, high)])
-
-    def _unsaved_between(self, low: int, high: int) -> Array:
         slots = within_range(self._table.keys, low, high)
-        slots = slots[self._unsaved[slots]]
+        return latest([*self.runs.between(low, high), self._records(slots[self._unsaved[slots]])])
+
+    def _records(self, slots: Array) -> Array:
         return records_of(self._table.keys.take(slots), self._table.states.take(slots))
 
     def _wake(self, keys: Array, absent: Array, states: Array) -> None:

@@ -15,7 +15,6 @@ from eloledger_model.state import Array
 from eloledger_model.table import Table
 
 _VERSION = b"eloledger digest 1"
-_RANGE_RECORDS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,9 @@ def latest(parts: Sequence[Array]) -> Array:
     return records.take(order[np.append(~ties, True)] if ties.any() else order)
 
 
-def hash_ranges(records: int) -> Iterator[tuple[int, int]]:
-    """Splits the hashes into ranges, both ends included, that each hold a modest share of this many records."""
-    count = 1 + records // _RANGE_RECORDS
+def hash_ranges(records: int, each: int = 1 << 19) -> Iterator[tuple[int, int]]:
+    """Splits the hashes into ranges, both ends included, so that this many records fall about `each` to a range."""
+    count = 1 + records // each
     for index in range(count):
         yield (index << 64) // count, ((index + 1) << 64) // count - 1
 
