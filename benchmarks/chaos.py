@@ -32,12 +32,10 @@ ORDERED_ROWS = 2048
 def strike(engine: eloledger.Engine, chance: random.Random, *, pause: bool) -> tuple[float, float]:
     """Returns when the shard went, and when its successor was ready."""
     time.sleep(chance.uniform(0, 0.3))
-    while not all(shard.pid for shard in engine.shards()):
-        time.sleep(0.02)
     index, victim = chance.choice(list(enumerate(engine.shards())))
     process, went = psutil.Process(victim.pid), time.perf_counter()
     process.suspend() if pause else process.kill()
-    while engine.shards()[index].pid in (None, victim.pid):
+    while engine.shards()[index].pid == victim.pid:
         time.sleep(0.02)
     back = time.perf_counter()
     with suppress(psutil.NoSuchProcess):

@@ -41,9 +41,8 @@ def batch(first: int, learners: int) -> pa.Table:
     )
 
 
-def shard_bytes(engine: eloledger.Engine) -> int:
-    memories = [psutil.Process(shard.pid).memory_info() for shard in engine.shards() if shard.kind == "learner"]
-    return sum(memory.rss - memory.shared for memory in memories)
+def held_bytes(shards: list[psutil.Process]) -> int:
+    return sum(memory.rss - memory.shared for memory in (shard.memory_info() for shard in shards))
 
 
 def ingest(path: Path, learners: int, attempts: int, **options: float) -> tuple[list[Tenth], pa.Table, str]:
@@ -51,16 +50,21 @@ def ingest(path: Path, learners: int, attempts: int, **options: float) -> tuple[
     tenths, first_result = [], None
     with eloledger.open(path, **options) as engine:
         engine.submit(Workload().batch(10**12, BATCH_ROWS))  # So that the shards have loaded all their code.
-        idle_bytes = shard_bytes(engine)
+        shards = [psutil.Process(shard.pid) for shard in engine.shards() if shard.kind == "learner"]
+        idle_bytes = held_bytes(shards)
         for start in range(0, attempts, attempts // 10):
-            taken, held = 0.0, []
-            for first in range(start, start + attempts // 10, BATCH_ROWS):
-                rows, started = batch(first, learners), time.perf_counter()
-                results = engine.submit(rows)
-                taken += time.perf_counter() - started
+            batches = [batch(first, learners) for first in range(start, start + attempts // 10, BATCH_ROWS)]
+            held, started = [], time.perf_counter()
+            while batches:
+                results = engine.submit(batches.pop(0))
                 first_result = first_result or results[:1]
-                held.append(shard_bytes(engine) - idle_bytes)
-            tenths.append(Tenth(attempts / 10 / taken, int(np.median(held[-20:])), results["recorded_at"][-1].as_py()))
+                held.append(held_bytes(shards) - idle_bytes)
+            engine.head()
+            engine.shards()  # Waits for whatever the shards still have to do.
+            taken = time.perf_counter() - started
+            tenths.append(
+                Tenth(attempts / 10 / taken, held_bytes(shards) - idle_bytes, results["recorded_at"][-1].as_py())
+            )
             show(
                 f"  to {start + attempts // 10:,}",
                 f"{tenths[-1].rate:,.0f}/s",

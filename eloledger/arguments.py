@@ -14,6 +14,8 @@ MOST_ALARM_NAME_CHARACTERS = 256
 
 def ids(name: str, given: Iterable[str]) -> pa.StringArray:
     """One id, or many. Whole numbers count as their decimal text, as they do in attempts."""
+    if type(given) is list and len(given) == 1 and type(given[0]) is str and given[0].isascii() and given[0]:
+        return pa.array(given, pa.string())
     try:
         values = pa.array([given] if isinstance(given, str) else given)
         values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

@@ -225,4 +225,5 @@ class Engine:
         return Summary(**asdict(self.session.run(lambda engine: engine.reads.totals())), head=self.head())
 
     def shards(self) -> list[ShardInfo]:
-        return self.session.run(lambda engine: engine.reads.shards())
+        """Waits for any shard that is being replaced."""
+        return self.session.run(lambda engine: engine.reads.living_shards())

@@ -6,7 +6,7 @@ import pyarrow as pa
 from eloledger.intake import Intake
 from eloledger_actors.coordinator import Coordinator
 from eloledger_actors.verdicts import RESULT
-from eloledger_ledger.rows import conform, one_batch, repeated, with_columns
+from eloledger_ledger.rows import conform, one_batch, repeated
 
 
 async def submit_all(engine: Coordinator, intake: Intake, *, ordered: bool) -> pa.Table:
@@ -17,5 +17,5 @@ async def submit_all(engine: Coordinator, intake: Intake, *, ordered: bool) -> p
         return pa.Table.from_batches(results, RESULT)
     bad = reasons.is_valid().to_numpy(zero_copy_only=False)
     verdicts = {"status": repeated("rejected", pa.string(), int(bad.sum())), "reason": reasons.drop_null()}
-    results.append(conform(with_columns(one_batch(rows.filter(bad)), verdicts), RESULT))
+    results.append(conform(one_batch(rows.filter(bad)), RESULT, **verdicts))
     return pa.Table.from_batches(results, RESULT).take(np.argsort(np.argsort(bad, kind="stable")))

@@ -19,15 +19,20 @@ _CONTEXT = {"scale": "scale", "a": "discrimination", "untimed": "untimed"}
 
 class Catalog:
     def __init__(self) -> None:
-        self._index = Table(np.dtype(np.bool_))
+        self._index = Table(np.dtype(np.float64))  # It also holds the limit that applies, or 0.
         self._items = pa.RecordBatch.from_pylist([], CATALOG)
 
     def __len__(self) -> int:
         return len(self._items)
 
-    def lookup(self, keys: Array, columns: list[str] = CATALOG.names) -> pa.RecordBatch:
+    def limits_ms(self, keys: Array) -> Array:
+        """Each item's time limit, or NaN."""
+        limits_ms = self._index.get(keys)
+        return np.where(limits_ms > 0, limits_ms, np.nan)
+
+    def lookup(self, keys: Array) -> pa.RecordBatch:
         """Each item's description, which is all null for one that is not registered."""
-        return self._items.select(columns).take(self._slots(keys))
+        return self._items.take(self._slots(keys))
 
     def changes(self, items: pa.RecordBatch) -> pa.RecordBatch:
         """The whole new descriptions of the items that these would change. A null leaves a field as it is."""
@@ -36,7 +41,8 @@ class Catalog:
         return new.filter(~np.logical_and.reduce(list(map(same_values, new.columns, old.columns))))
 
     def update(self, items: pa.RecordBatch) -> None:
-        slots = self._index.place(keys_of(items["item_id"]))
+        limits_ms = pc.if_else(items["untimed"].fill_null(False), 0.0, items["time_limit_ms"].fill_null(0))
+        slots = self._index.set(keys_of(items["item_id"]), limits_ms.to_numpy())
         sources = np.arange(len(self._index))
         sources[slots] = len(self._items) + np.arange(len(items))
         self._items = concat([self._items, items]).take(sources)

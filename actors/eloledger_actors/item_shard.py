@@ -46,7 +46,7 @@ def newcomers(rows: pa.RecordBatch, slots: Array, states_before: Array) -> tuple
     unrated = np.flatnonzero(states_before["attempts"][slots] == 0)
     new_slots, firsts = np.unique(slots[unrated], return_index=True)
     known = rows.select([name for name in NEWCOMER.names if name in rows.schema.names]).take(unrated[firsts])
-    return conform(with_columns(known, {"item_id": known["item_id"].cast(pa.string())}), NEWCOMER), new_slots
+    return conform(known, NEWCOMER, item_id=known["item_id"].cast(pa.string())), new_slots
 
 
 class ItemShard(Shard):
@@ -59,13 +59,14 @@ class ItemShard(Shard):
         answers = answers_of(rows, commit.slots, commit.item_keys)
         kinds = kinds_of(rows) if "kind" in rows.schema.names else np.zeros(len(rows), np.int8)
         steps = advance(copied(commit.rulebook), rows, kinds, answers, states)
+        written = completed(commit, steps)
         if place.slot == 0 and not store.exists(entry_name(place.fence.epoch)):
             raise DamagedLedgerError(f"{store} was moved or deleted while it was open.")
         try:
-            store.append(place.log, place.slot, frame(completed(commit, steps)))
+            store.append(place.log, place.slot, frame(written))
         finally:
             place.fence.check(store)  # After the sync: a later writer that finds no frame here has fenced us by now.
-        return Committed(steps, states)
+        return Committed(steps, states, written)
 
     def settle(self, turn: int, settlement: Settlement | None) -> None:
         super().settle(turn, settlement)

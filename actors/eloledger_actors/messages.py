@@ -67,9 +67,15 @@ class Place(NamedTuple):
     fence: Fence
 
 
-class Committed(NamedTuple):
+@dataclass(frozen=True)
+class Committed:
     steps: Array
     states: Sides[Array]
+    rows: pa.RecordBatch | None = None
+    """As the log has them. They stay behind when this crosses between processes: `steps` is a third of their size."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Committed, (self.steps, self.states)
 
 
 class Settlement(NamedTuple):

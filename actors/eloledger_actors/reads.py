@@ -78,18 +78,16 @@ class Reads:
                 wanted = choosing.send((states["learner"], states["skill"]))
         except StopIteration as finished:
             picks: Picks = finished.value
-        described = inventory.catalog.lookup(inventory.bank.items.keys.take(picks.slot), ["time_limit_ms", "untimed"])
-        untimed = self._turns.roster.untimed.of(learners)[picks.learner]
-        untimed |= described["untimed"].to_numpy(zero_copy_only=False).astype(np.bool_)
-        limits_ms = described["time_limit_ms"]
+        limits_ms = inventory.catalog.limits_ms(inventory.bank.items.keys.take(picks.slot))
+        limits_ms[self._turns.roster.untimed.of(learners)[picks.learner]] = np.nan
         return pa.record_batch(
             {
-                "learner_id": learner_ids.take(picks.learner),
-                "item_id": inventory.ids.take(picks.slot),
+                "learner_id": _at(learner_ids, picks.learner),
+                "item_id": _at(inventory.ids, picks.slot),
                 "p_correct": picks.p_correct,
-                "selection": _SELECTIONS.take(picks.selection),
+                "selection": _at(_SELECTIONS, picks.selection),
                 "in_band": picks.in_band,
-                "time_limit_ms": limits_ms.take(pa.array(np.arange(len(untimed)), mask=untimed)),
+                "time_limit_ms": pa.array(limits_ms, from_pandas=True),
             }
         )
 
@@ -106,6 +104,13 @@ class Reads:
         self._writer.check()
         return digest.totals()
 
+    async def living_shards(self) -> list[ShardInfo]:
+        """Waits until every shard has answered."""
+        while True:
+            await self._supervisor.ask(dict.fromkeys(self._supervisor.posts, ("whereabouts",)))
+            if all(post.ready for post in self._supervisor.posts.values()):
+                return await self.shards()
+
     async def shards(self) -> list[ShardInfo]:
         def info(post: Post) -> ShardInfo:
             node, pid = post.whereabouts if post.ready and post.whereabouts else (None, None)
@@ -118,3 +123,8 @@ class Reads:
         answers = await self._supervisor.ask({name: ("peek", spread.share(name, keys)) for name in spread.shares})
         self._writer.check()
         return spread.gather(answers)
+
+
+def _at(values: pa.Array, positions: Array) -> pa.Array:
+    """One learner asks for one item more often than anything else, and a slice costs a tenth of a `take`."""
+    return values.slice(positions[0], 1) if len(positions) == 1 else values.take(positions)

@@ -18,7 +18,7 @@ from eloledger_actors.inventory import Inventory
 from eloledger_actors.item_shard import completed, newcomers
 from eloledger_actors.journal import Journal
 from eloledger_actors.loans import Loans
-from eloledger_actors.messages import Commit, Packed, owned
+from eloledger_actors.messages import Commit, Committed, Packed, owned
 from eloledger_actors.pulse import Pulse
 from eloledger_actors.roster import Roster
 from eloledger_actors.supervisor import Supervisor
@@ -135,12 +135,12 @@ class Turns:
             shard, host = await self._supervisor.committer(turn.committer)
             log, place = self._journal.take_log(shard, commit.stamp)
             try:
-                steps, states = await host.ask("commit", commit, place)
+                done: Committed = await host.ask("commit", commit, place)
             except ShardLostError:
                 continue
             break
         # Nothing below waits, so every reader sees the whole turn or none of it.
-        rows, arrivals = completed(commit, owned(steps)), None
+        rows, states, arrivals = done.rows or completed(commit, owned(done.steps)), done.states, None
         self._journal.committed(shard, log, commit.stamp, rows)
         if turn.attempt_stamps is not None and not commit.states.item["attempts"].all():
             arrivals = newcomers(rows, commit.slots.item, commit.states.item)

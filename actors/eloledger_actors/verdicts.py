@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eloledger_ledger.rows import concat, conform, repeated, with_columns
+from eloledger_ledger.rows import concat, conform, repeated
 from eloledger_ledger.schema import ATTEMPT, FILLABLE, STEP
 from eloledger_model.arrays import joined
 from eloledger_model.keys import attempt_keys, keys_of
@@ -54,7 +54,7 @@ class Verdicts:
     def results(self, given: pa.RecordBatch, committed: pa.RecordBatch | None) -> pa.RecordBatch:
         """A row for each attempt given."""
         if self.all_new:
-            return conform(with_columns(committed, {"status": repeated("applied", pa.string(), len(given))}), RESULT)
+            return conform(committed, RESULT, status=repeated("applied", pa.string(), len(given)))
         sources = concat([conform(rows) for rows in (self._stored, committed, given) if rows])
         own_rows = np.arange(len(sources) - len(given), len(sources))
         source_of = np.arange(self._earlier + len(given))
@@ -67,8 +67,7 @@ class Verdicts:
         reasons[repeats] = _conflicts(sources.take(own_rows[repeats]), sources.take(source[repeats]))
         statuses[reasons != 0] = _REJECTED
         results = sources.take(np.where(reasons != 0, own_rows, source))
-        verdicts = {"status": _STATUSES.take(statuses), "reason": _REASONS.take(reasons)}
-        return conform(with_columns(results, verdicts), RESULT)
+        return conform(results, RESULT, status=_STATUSES.take(statuses), reason=_REASONS.take(reasons))
 
 
 def _conflicts(retries: pa.RecordBatch, originals: pa.RecordBatch) -> Array:

@@ -35,10 +35,12 @@ def with_columns(rows: pa.RecordBatch, columns: Mapping[str, pa.Array]) -> pa.Re
     return pa.RecordBatch.from_arrays(list(merged.values()), names=list(merged))
 
 
-def conform(rows: pa.RecordBatch, schema: pa.Schema = ROW) -> pa.RecordBatch:
-    """The rows with exactly the schema's columns."""
-    given, count = columns_of(rows), len(rows)
-    columns = [given[field.name] if field.name in given else repeated(None, field.type, count) for field in schema]
+def conform(rows: pa.RecordBatch, schema: pa.Schema = ROW, **added: pa.Array) -> pa.RecordBatch:
+    """The rows, and any added columns, with exactly the schema's columns."""
+    given, count = columns_of(rows) | added, len(rows)
+    columns = [
+        given[name] if name in given else repeated(None, schema.field(name).type, count) for name in schema.names
+    ]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 

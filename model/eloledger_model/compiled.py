@@ -9,6 +9,7 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -28,7 +29,7 @@ def kernel(function: Function) -> Function:
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_folder(Path(inspect.getfile(function)).parent))
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+        return cast(Function, numba.njit(cache=_can_cache(), nogil=True, error_model="numpy")(function))
     finally:
         numba.config.CACHE_DIR = users_folder
 
@@ -47,6 +48,13 @@ def cache_folder(package: Path) -> Path:
     """Where the kernels of a package are kept, until its source or the model's changes."""
     sources = sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     return CACHE_ROOT / hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+
+
+@functools.cache
+def _can_cache() -> bool:
+    with suppress(OSError):
+        CACHE_ROOT.mkdir(parents=True, exist_ok=True)
+    return os.access(CACHE_ROOT, os.W_OK)
 
 
 def first_run() -> bool:

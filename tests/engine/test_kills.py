@@ -71,7 +71,6 @@ def test_killed_and_paused_shards_only_delay_the_caller(tmp_path, ray_running):
             if number == 6:
                 with suppress(psutil.NoSuchProcess):
                     paused.resume()
-            engine.digest()  # Waits until every shard is back.
         assert engine.digest() == digest
         assert sum(shard.restarts for shard in engine.shards()) >= 3
     assert eloledger.replay(tmp_path / "stormy").digest == digest

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pyarrow as pa
 from hypothesis import given, settings
@@ -46,3 +50,12 @@ def test_the_latest_record_of_each_key_wins(parts):
     records = latest([records_of(np.array(keys, KEY), np.full(len(keys), age)) for age, keys in enumerate(parts)])
     found = zip(records[["hash", "owner"]].tolist(), records["state"].view(np.int64).tolist(), strict=True)
     assert list(found) == sorted({key: age for age, keys in enumerate(parts) for key in keys}.items())
+
+
+def test_kernels_run_where_nothing_can_be_cached(tmp_path):
+    (tmp_path / "file").touch()
+    check = (
+        "from eloledger_model import table as t; print(t.distinct(t.np.zeros(2, t.KEY))[1], t._place.stats.cache_path)"
+    )
+    environment = os.environ | {"ELOLEDGER_CACHE_DIR": str(tmp_path / "file" / "cache")}
+    assert subprocess.check_output([sys.executable, "-c", check], env=environment, text=True) == "[0 0] None\n"
