@@ -34,8 +34,15 @@ def test_a_stalled_server_shows_in_the_percentiles(engine, ledger, monkeypatch):
         test = eloledger.loadtest("pilot", url=url, ledger=ledger, write_synthetic_learners=True, rate=100, seconds=3)
     [step] = test.steps
     assert step.latency_ms["p99"] > 850 and step.latency_ms["p90"] > 500 and step.latency_ms["max"] >= 1000
-    assert not test.met and not test.generator_limited and test.ok
+    assert not test.met and test.ok
     assert HdrHistogram.decode(step.histogram).get_total_count() == step.requests == step.outcomes["answered"]
+
+
+def test_a_punctual_generator_is_not_blamed_for_a_stall():
+    due = np.linspace(0, 3, 300)
+    ended = np.where((due > 1) & (due < 2), 2, due + 0.002)
+    step = step_of(pacing.Sent(due, due + 0.001, ended, np.full(300, pacing.ANSWERED, np.int8), 0.1), 3, 250)
+    assert (step.met, step.generator_limited) == (False, False)
 
 
 def test_a_slow_generator_is_named(cli, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import random
+import re
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -58,6 +59,7 @@ class World(asyncio.BaseEventLoop):
         return True
 
     def tell(self, what: str) -> None:
+        what = re.sub("[0-9a-f]{32}", "draft", what)  # The one thing that the seed does not decide.
         self.story.append(f"{self._now:9.4f}  {self.current.name if self.current else '':<24} {what}")
 
     @property
