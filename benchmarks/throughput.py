@@ -155,7 +155,7 @@ class Run:
         for learners in (1000, 10_000, 100_000):
             attempts = min(10_000_000, 1000 * learners)
             with scratch() as path:
-                rate = eloledger.simulate(path, learners=learners, items=1000, attempts=attempts).attempts_per_second
+                rate = attempts / eloledger.simulate(path, learners=learners, items=1000, attempts=attempts).seconds
             show(
                 f"simulate, {learners:,} learners, {attempts:,} attempts",
                 f"{rate:,.0f}/s",

@@ -47,7 +47,8 @@ def formula(function: Function) -> Function:
 def cache_folder(package: Path) -> Path:
     """Where the kernels of a package are kept, until its source or the model's changes."""
     sources = sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    return CACHE_ROOT / hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+    digest = hashlib.sha256(b"".join([bytes(package), *(source.read_bytes() for source in sources)]))
+    return CACHE_ROOT / digest.hexdigest()[:16]
 
 
 @functools.cache

@@ -22,6 +22,7 @@ class Simulated:
     simulated_attempts: int
     seconds: float
     attempts_per_second: float
+    """After the first round, which loads or compiles the kernels, unless that is the only one."""
     success_rate: float | None
     ability_correlation: float | None
     """Between the true abilities and the ratings of the learners who played."""
@@ -43,6 +44,7 @@ def play(
     item_numbers.place(keys_of(population.item_ids))
     cohort = len(population.learner_ids)
     ratings, correct, started = np.full(cohort, np.nan), 0, time.perf_counter()
+    timed_from, timed_attempts = started, attempts
 
     def play_round(first: int, learners: Array) -> pa.RecordBatch:
         learner_ids = population.learner_ids.take(learners)
@@ -61,9 +63,11 @@ def play(
         ratings[learners] = results["learner_rating_after"].to_numpy()
         correct += pc.sum(results["correct"]).as_py()
         progress(len(learners))
-    seconds = time.perf_counter() - started
-    recovery = _recovery(ratings, population.abilities)
-    return Simulated(attempts, seconds, attempts / seconds, correct / attempts if attempts else None, *recovery)
+        if done == 0 and attempts > size:
+            timed_from, timed_attempts = time.perf_counter(), attempts - size
+    ended = time.perf_counter()
+    rate, success_rate = timed_attempts / (ended - timed_from), correct / attempts if attempts else None
+    return Simulated(attempts, ended - started, rate, success_rate, *_recovery(ratings, population.abilities))
 
 
 def _recovery(ratings: Array, abilities: Array) -> tuple[float | None, float | None]:
