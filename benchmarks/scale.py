@@ -33,7 +33,7 @@ class Tenth(NamedTuple):
 
 def batch(first: int, learners: int) -> pa.Table:
     """Every learner comes once before any comes again."""
-    rows = Workload(learners=learners, skills=1).batch(first, BATCH_ROWS)
+    rows = Workload(learners=learners).batch(first, BATCH_ROWS)
     return (
         rows
         if first >= learners

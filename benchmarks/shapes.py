@@ -28,6 +28,7 @@ SHAPES = {
     "one hot item": Workload(items=1),
     "a million learners": Workload(learners=10**6),
     "a million items": Workload(items=10**6),
+    "ten skills": Workload(skills=10),
     "a thousand skills": Workload(skills=1000),
 }
 INPUTS = {"DataFrames": pa.Table.to_pandas, "dicts": pa.Table.to_pylist}

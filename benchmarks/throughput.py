@@ -67,12 +67,23 @@ class Run:
         return statistics.median(measure(*arguments, **keywords) for _ in range(self.rounds))
 
     def submit(self) -> None:
-        for shape, workload in (("uniform", UNIFORM), ("grouped by learner", GROUPED)):
-            peer = self.median(sqlite_rate, workload, self.rows // 8)
+        """We and the peer take turns, so that a slow spell of the machine falls on both."""
+        usual = [("ray", 65_536)]
+        for shape, workload, cases in (
+            ("uniform", UNIFORM, [*usual, ("ray", 8192), ("local", 65_536), ("local", 8192)]),
+            ("grouped by learner", GROUPED, usual),
+            ("ten skills", Workload(skills=10), usual),
+        ):
+            rounds = [
+                [
+                    sqlite_rate(workload, self.rows // 8),
+                    *(submit_rate(workload, min(self.rows, 256 * size), size, runtime=it) for it, size in cases),
+                ]
+                for _ in range(self.rounds)
+            ]
+            peer, *ours = map(statistics.median, zip(*rounds, strict=True))
             show(f"SQLite, batches of 8,192, {shape}", f"{peer:,.0f}/s")
-            cases = [("ray", 65_536), ("ray", 8192), ("local", 65_536), ("local", 8192)]
-            for runtime, size in cases if workload is UNIFORM else cases[:1]:
-                rate = self.median(submit_rate, workload, self.rows, size, runtime=runtime)
+            for (runtime, size), rate in zip(cases, ours, strict=True):
                 show(f"submit, {runtime}, batches of {size:,}, {shape}", f"{rate:,.0f}/s", f"{rate / peer:.1f}× SQLite")
 
     def replay(self) -> None:

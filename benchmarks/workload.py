@@ -1,6 +1,7 @@
 """The job that every peer is given, and how results are printed.
 
-An attempt has the design's nine inputs and 26-character ids. By default 10,000 learners answer 1,000 items at random.
+An attempt has the design's nine inputs and 26-character ids. By default 10,000 learners answer 1,000 items of one
+skill at random, so that each attempt updates one learner and one item, as it does in the peers.
 """
 
 import time
@@ -31,7 +32,7 @@ def random_ids(random: np.random.Generator, count: int, width: int) -> pa.Array:
 class Workload:
     learners: int = 10_000
     items: int = 1000
-    skills: int = 10
+    skills: int = 1
     run_length: int = 1
     """How many attempts in a row one learner makes."""
     random_id_width: int = 0

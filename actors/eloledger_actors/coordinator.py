@@ -58,7 +58,7 @@ class Coordinator:
         self.supervisor = supervisor = Supervisor(runtime, pulse, self._charter)
         self.journal = journal = Journal(writer, runtime, setup.limits)
         self.alarms = Alarms(writer, runtime, pulse, alarms)
-        self._turns = turns = Turns(setup.topology, supervisor, journal, inventory, pulse, self._on_commit)
+        self._turns = turns = Turns(runtime, setup.topology, supervisor, journal, inventory, pulse, self._on_commit)
         self.lanes = Lanes(setup.topology, setup.limits, supervisor, journal, turns, gates, pulse)
         self.reads = Reads(setup.topology, supervisor, writer, inventory, turns, gates)
         self.controls = Controls(supervisor, journal, inventory, turns, gates, pulse, self.alarms, self._drop_caches)

@@ -144,6 +144,8 @@ class LocalHost(Host):
 class Runtime:
     """The local runtime, in which shards share the caller's process. Other runtimes start from it."""
 
+    shards_are_remote = False
+
     def spawn(self, charter: Charter) -> Host:
         return LocalHost(charter)
 

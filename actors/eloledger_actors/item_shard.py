@@ -1,44 +1,26 @@
-"""An item shard owns its items' states, and commits turns: it rates their rows in order, writes them, and syncs."""
+"""An item shard owns its items' states, and commits the turns of independent attempts on them."""
 
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
+from eloledger_actors.committing import make_commit
 from eloledger_actors.messages import Commit, Committed, Packed, Place, Settlement
 from eloledger_actors.runs import Saved
 from eloledger_actors.shard import Shard
 from eloledger_actors.states import States
-from eloledger_ledger.chain import entry_name
-from eloledger_ledger.log import deserialize, frame, serialize
-from eloledger_ledger.rows import concat, conform, repeated, step_columns, with_columns, wrapped
+from eloledger_ledger.log import deserialize, serialize
+from eloledger_ledger.rows import concat, conform
 from eloledger_ledger.schema import ROW
-from eloledger_model.answers import Sides, answers_of
-from eloledger_model.arrays import copied
-from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.keys import keys_of
 from eloledger_model.settings import Settings
 from eloledger_model.state import ITEM, Array
 from eloledger_model.table import distinct
-from eloledger_replay.advance import ITEM_ADJUSTMENT, advance, kinds_of
+from eloledger_replay.advance import ITEM_ADJUSTMENT, kinds_of
 
 NEWCOMER = pa.schema([ROW.field(name) for name in ("item_id", "skill_ids", "option_count")])
 """What selection knows of an item that was never registered: what its first attempt said."""
-
-
-def completed(commit: Commit, steps: Array) -> pa.RecordBatch:
-    """A commit's rows as the ledger holds them."""
-    rows = commit.given.rows
-    count, adjustments = len(rows), "kind" in rows.schema.names
-    return with_columns(
-        rows,
-        {
-            **step_columns(steps, all_nullable=adjustments),
-            "recorded_at": wrapped(np.arange(commit.stamp, commit.stamp + count), pa.int64()),
-            "kind": rows["kind"] if adjustments else repeated("attempt", pa.string(), count),
-            "rule_version": repeated(commit.rule_version, pa.int32(), count),
-        },
-    )
 
 
 def newcomers(rows: pa.RecordBatch, slots: Array, states_before: Array) -> tuple[pa.RecordBatch, Array]:
@@ -53,20 +35,8 @@ class ItemShard(Shard):
     COLUMNS: ClassVar = [*NEWCOMER.names, "recorded_at", "kind", "item_difficulty_after", "item_error_after"]
 
     def commit(self, commit: Commit, place: Place) -> Committed:
-        """The only commit point. It reads nothing of this shard's own, so it may come before `recover`."""
-        rows, store = commit.given.rows, self.charter.store
-        states = Sides(*map(copied, commit.states))
-        answers = answers_of(rows, commit.slots, commit.item_keys)
-        kinds = kinds_of(rows) if "kind" in rows.schema.names else np.zeros(len(rows), np.int8)
-        steps = advance(copied(commit.rulebook), rows, kinds, answers, states)
-        written = completed(commit, steps)
-        if place.slot == 0 and not store.exists(entry_name(place.fence.epoch)):
-            raise DamagedLedgerError(f"{store} was moved or deleted while it was open.")
-        try:
-            store.append(place.log, place.slot, frame(written))
-        finally:
-            place.fence.check(store)  # After the sync: a later writer that finds no frame here has fenced us by now.
-        return Committed(steps, states, written)
+        """It reads nothing of this shard's own, so it may come before `recover`."""
+        return make_commit(self.charter.store, commit, place)
 
     def settle(self, turn: int, settlement: Settlement | None) -> None:
         super().settle(turn, settlement)

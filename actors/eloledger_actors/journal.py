@@ -43,7 +43,7 @@ class Journal:
         self.unsealed: list[tuple[int, pa.RecordBatch]] = []
         """The committed frames that are not in Parquet yet, oldest first, each with its first stamp."""
         self._logs: list[Log] = []
-        self._idle_logs: dict[ShardName, Log] = {}
+        self._idle_logs: dict[ShardName | None, Log] = {}
         self._serials = itertools.count()
 
     @property
@@ -59,7 +59,7 @@ class Journal:
         self._in_flight.add(first)
         return first
 
-    def take_log(self, shard: ShardName, stamp: int) -> tuple[Log, Place]:
+    def take_log(self, shard: ShardName | None, stamp: int) -> tuple[Log, Place]:
         """A log for one commit. It is used again only if `committed` hands it back."""
         log = self._idle_logs.pop(shard, None)
         if log is None or log.closed:
@@ -69,7 +69,7 @@ class Journal:
         log.frames += 1
         return log, Place(log.name, log.frames - 1, self.writer.fence)
 
-    def committed(self, shard: ShardName, log: Log, stamp: int, rows: pa.RecordBatch) -> None:
+    def committed(self, shard: ShardName | None, log: Log, stamp: int, rows: pa.RecordBatch) -> None:
         self._idle_logs[shard] = log
         self._in_flight.remove(stamp)
         bisect.insort(self.unsealed, (stamp, rows), key=_stamp)

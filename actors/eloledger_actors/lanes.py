@@ -37,10 +37,14 @@ class _Part:
 
 @dataclass
 class _Lane:
-    committer: ShardName
-    ordered: bool
+    committer: ShardName | None
+    """None for the ordered lane."""
     queue: list[_Part] = field(default_factory=list)
     running: bool = False
+
+    @property
+    def ordered(self) -> bool:
+        return self.committer is None
 
 
 class Lanes:
@@ -57,8 +61,8 @@ class Lanes:
         self.queued_rows = self.queued_calls = 0
         self._topology, self._limits, self._supervisor = topology, limits, supervisor
         self._journal, self._turns, self._gates, self._pulse = journal, turns, gates, pulse
-        self._independent = {name: _Lane(name, ordered=False) for name in topology.shards("item")}
-        self._ordered = _Lane(topology.shards("item")[0], ordered=True)
+        self._independent = {name: _Lane(name) for name in topology.shards("item")}
+        self._ordered = _Lane(None)
 
     @property
     def idle(self) -> bool:

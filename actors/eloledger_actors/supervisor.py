@@ -81,7 +81,7 @@ class Supervisor:
             except ShardLostError:
                 continue
 
-    async def committer(self, preferred: ShardName) -> tuple[ShardName, Host]:
+    async def committer(self, preferred: ShardName | None) -> tuple[ShardName, Host]:
         """Any living item shard can commit, so a turn never has to wait for one to catch up."""
         posts = [post for post in self.posts.values() if post.name.kind == "item"]
         await self._pulse.until(lambda: any(post.alive or post.failure for post in posts), patient=True)

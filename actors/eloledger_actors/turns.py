@@ -1,4 +1,4 @@
-"""One turn: borrow the states, drop the repeats, commit on an item shard, and settle. There is no two-phase commit.
+"""One turn: borrow the states, drop the repeats, commit, and settle. There is no two-phase commit.
 
 Until it is stamped, a turn can be abandoned without a trace. From then on it is never cancelled, only made again,
 and a commit is a pure function of its message. So it does not matter whether a commit that went unanswered reached
@@ -8,15 +8,17 @@ its log: at worst two logs hold the same frame, and readers take one.
 import asyncio
 import itertools
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from eloledger_actors.hosts import ShardLostError
+from eloledger_actors.committing import completed, make_commit
+from eloledger_actors.hosts import Runtime, ShardLostError
 from eloledger_actors.inventory import Inventory
-from eloledger_actors.item_shard import completed, newcomers
-from eloledger_actors.journal import Journal
+from eloledger_actors.item_shard import newcomers
+from eloledger_actors.journal import Journal, Log
 from eloledger_actors.loans import Loans
 from eloledger_actors.messages import Commit, Committed, Packed, owned
 from eloledger_actors.pulse import Pulse
@@ -34,7 +36,7 @@ from eloledger_model.table import distinct
 @dataclass
 class _Stamped:
     commit: Commit
-    committer: ShardName
+    committer: ShardName | None
     loans: Loans
     attempt_stamps: Array | None
     """For each attempt that the learner shards were shown: its stamp, or 0. None for a turn of adjustments."""
@@ -45,6 +47,7 @@ class Turns:
 
     def __init__(
         self,
+        runtime: Runtime,
         topology: Topology,
         supervisor: Supervisor,
         journal: Journal,
@@ -57,12 +60,15 @@ class Turns:
         self._inventory, self._pulse, self._on_commit = inventory, pulse, on_commit
         self._versions = journal.writer.manifest.versions
         self._rulebook = 0, rulebook(self._versions[:1])
+        self._runtime = runtime
         self._numbers = itertools.count()
         self._in_doubt: list[_Stamped] = []
         self._resuming = asyncio.Lock()
 
-    async def rate(self, given: pa.RecordBatch, learners: Array, items: Array, committer: ShardName) -> pa.RecordBatch:
-        """Returns a result for each attempt."""
+    async def rate(
+        self, given: pa.RecordBatch, learners: Array, items: Array, committer: ShardName | None
+    ) -> pa.RecordBatch:
+        """Returns a result for each attempt. Only an independent turn names a `committer`."""
         rows = self.roster.fill(self._inventory.catalog.fill(given, items), learners)
         attempts = attempt_keys(learners, rows["attempt_id"])
         loans, keys, slots = self._prepare(state_keys(rows, self._versions[0].rating_per, learners, items))
@@ -94,7 +100,7 @@ class Turns:
             loans.give_back()
             raise
         commit = self._stamp(rows, slots, borrowed.states, keys.item)
-        await self._commit(_Stamped(commit, self._topology.shards("item")[0], loans, None))
+        await self._commit(_Stamped(commit, None, loans, None))
 
     async def resume(self) -> None:
         """Finishes the turns that a failing disk left in doubt. No other turn starts until they are done."""
@@ -131,14 +137,7 @@ class Turns:
 
     async def _finish(self, turn: _Stamped) -> pa.RecordBatch:
         commit = turn.commit
-        while True:
-            shard, host = await self._supervisor.committer(turn.committer)
-            log, place = self._journal.take_log(shard, commit.stamp)
-            try:
-                done: Committed = await host.ask("commit", commit, place)
-            except ShardLostError:
-                continue
-            break
+        shard, log, done = await self._make(commit, turn.committer)
         # Nothing below waits, so every reader sees the whole turn or none of it.
         rows, states, arrivals = done.rows or completed(commit, owned(done.steps)), done.states, None
         self._journal.committed(shard, log, commit.stamp, rows)
@@ -150,3 +149,14 @@ class Turns:
         self._on_commit(len(rows))
         self._pulse.beat()
         return rows
+
+    async def _make(self, commit: Commit, committer: ShardName | None) -> tuple[ShardName | None, Log, Committed]:
+        """A turn that overlaps no other gains nothing from being sent away, so it is committed here."""
+        if committer is None and self._runtime.shards_are_remote:
+            log, place = self._journal.take_log(None, commit.stamp)
+            return None, log, await self._runtime.offload(make_commit, self._journal.writer.store, commit, place)
+        while True:
+            shard, host = await self._supervisor.committer(committer)
+            log, place = self._journal.take_log(shard, commit.stamp)
+            with suppress(ShardLostError):
+                return shard, log, await host.ask("commit", commit, place)

@@ -1,8 +1,10 @@
 """The few file operations that a ledger needs. The fault simulator hands in a disk of its own."""
 
+import errno
 import fcntl
 import mmap
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -11,10 +13,12 @@ from typing import Protocol, TypeAlias
 Bytes: TypeAlias = bytes | memoryview
 
 _LARGE_BYTES = 1 << 18
+_BLOCK_BYTES = 4096
 
 
 class File(Protocol):
-    def append(self, data: Bytes) -> None: ...
+    def append(self, data: Bytes, *, cached: bool) -> None:
+        """`cached` says that the bytes are worth keeping in memory."""
 
     def sync(self) -> None: ...
 
@@ -45,20 +49,44 @@ class Disk(Protocol):
 class RealFile:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._appended_bytes = 0
 
-    def append(self, data: Bytes) -> None:
+    def append(self, data: Bytes, *, cached: bool) -> None:
         rest = memoryview(data).cast("B")
-        while rest:
-            written = os.write(self._descriptor, rest)
-            self._appended_bytes += written
-            rest = rest[written:]
+        if not cached and len(rest) >= _LARGE_BYTES and hasattr(os, "O_DIRECT"):
+            to_boundary = -os.fstat(self._descriptor).st_size % _BLOCK_BYTES
+            self._write(rest[:to_boundary])
+            rest = self._write_blocks(rest[to_boundary:])
+        self._write(rest)
 
     def sync(self) -> None:
         _sync(self._descriptor)
-        if self._appended_bytes >= _LARGE_BYTES and hasattr(os, "posix_fadvise"):
-            # What is written once and seldom read would only push useful pages out of memory.
-            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def _write(self, rest: memoryview) -> None:
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+
+    def _write_blocks(self, rest: memoryview) -> memoryview:
+        """Writes whole blocks past the page cache, which would cost more than the disk does. Returns what is left."""
+        flags, aligned = fcntl.fcntl(self._descriptor, fcntl.F_GETFL), _scratch.aligned
+        try:
+            fcntl.fcntl(self._descriptor, fcntl.F_SETFL, flags | os.O_DIRECT)
+            while size := min(len(rest) // _BLOCK_BYTES * _BLOCK_BYTES, len(aligned)):
+                aligned[:size] = rest[:size]
+                rest = rest[os.write(self._descriptor, aligned[:size]) :]
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # Not every file system can.
+                raise
+        finally:
+            fcntl.fcntl(self._descriptor, fcntl.F_SETFL, flags)
+        return rest
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.aligned = memoryview(mmap.mmap(-1, 4 << 20, mmap.MAP_PRIVATE))
+
+
+_scratch = _Scratch()
 
 
 class RealDisk:

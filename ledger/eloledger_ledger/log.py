@@ -11,6 +11,8 @@ from eloledger_model.errors import DamagedLedgerError
 
 LOGS = "logs"
 
+_FEW_ROWS = 1024
+_SCHEMA_BYTES = 1 << 16
 _MAGIC = b"ELOFRAME"
 _HEADER = struct.Struct("<8sQQ")  # magic, length of the rows, their XXH3-64
 
@@ -27,10 +29,12 @@ def epoch_of(log: str) -> int | None:
 
 def serialize(rows: pa.RecordBatch) -> pa.Buffer:
     """An Arrow IPC stream."""
-    sink = pa.BufferOutputStream()
+    # A sink that grew as it went would copy a large batch several times over.
+    buffer = pa.allocate_buffer(pa.ipc.get_record_batch_size(rows) + _SCHEMA_BYTES) if len(rows) > _FEW_ROWS else None
+    sink = pa.BufferOutputStream() if buffer is None else pa.FixedSizeBufferWriter(buffer)
     with pa.ipc.new_stream(sink, rows.schema) as stream:
         stream.write_batch(rows)
-    return sink.getvalue()
+    return sink.getvalue() if buffer is None else buffer[: sink.tell()]
 
 
 def deserialize(data: pa.Buffer | Bytes) -> pa.RecordBatch:

@@ -132,7 +132,7 @@ class FolderStore:
     def _write(self, path: Path, chunks: Iterable[Bytes], *, create: bool) -> None:
         with self._disk.open(path, create=create) as file:
             for chunk in chunks:
-                file.append(chunk)
+                file.append(chunk, cached=not self._durable)
             if self._durable:
                 file.sync()
 

@@ -47,6 +47,11 @@ _EMBEDDED_ONLY = {
     "RAY_task_events_report_interval_ms": "0",
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_worker_niceness": "0",
+    # Messages up to this size go straight to their shard, and not by way of the object store.
+    "RAY_max_direct_call_object_size": str(3 << 20),
+    # Or the C library would hand a batch's memory back after every turn, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "SPT_NOENV": "1",  # Or Ray's process titles would overwrite the HOME that the reaper knows them by.
 }
 

@@ -81,6 +81,8 @@ class RayHost(Host):
 class RayRuntime(Runtime):
     """Shards run on this machine, which is the one that is known to see the ledger's folder."""
 
+    shards_are_remote = True
+
     def __init__(self) -> None:
         self._room = room_for_actors()
 

@@ -38,7 +38,7 @@ class _OpenFile:
     path: Path
     content: _Content
 
-    def append(self, data: Bytes) -> None:
+    def append(self, data: Bytes, *, cached: bool) -> None:
         world = self.disk.world
         world.step(f"write {self.path}")
         if self.disk.full or world.strikes(self.disk.failure_rate, f"tears a write to {self.path}"):

@@ -15,6 +15,8 @@ _LATENCY_SECONDS = 0.0005
 
 
 class SimulatedRuntime(Runtime):
+    shards_are_remote = True
+
     def __init__(self, world: World) -> None:
         self.world = world
         self.fault_rate = world.rate(0.01)
