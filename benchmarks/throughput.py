@@ -162,16 +162,13 @@ class Run:
                     show(f"{call} of one, {name}", f"{taken * 1e6:,.0f} µs", f"{taken / commit:.1f}× that commit")
 
     def simulate(self) -> None:
-        submit = self.median(submit_rate, UNIFORM, self.rows, BATCH_ROWS)
-        for learners in (1000, 10_000, 100_000):
-            attempts = min(10_000_000, 1000 * learners)
+        """A learner gives one answer a round, so a small cohort makes small batches."""
+        for learners, attempts in ((100_000, 10_000_000), (10_000, 3_000_000), (1000, 500_000)):
+            submit = self.median(submit_rate, Workload(learners=learners), self.rows, BATCH_ROWS)
             with scratch() as path:
                 rate = attempts / eloledger.simulate(path, learners=learners, items=1000, attempts=attempts).seconds
-            show(
-                f"simulate, {learners:,} learners, {attempts:,} attempts",
-                f"{rate:,.0f}/s",
-                f"{rate / submit:.2f}× submit",
-            )
+            note = f"{rate / submit:.2f}× submit's {submit:,.0f}/s for that cohort"
+            show(f"simulate, {learners:,} learners, {attempts:,} attempts", f"{rate:,.0f}/s", note)
 
 
 def _latency(work: Callable[[object], object], inputs: list) -> float:

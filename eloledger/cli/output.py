@@ -44,13 +44,17 @@ def progress_bar(doing: str) -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console
 
-    from eloledger_model.compiled import first_run
+    from eloledger_model.compiled import when_compiling
 
-    if first_run():
+    def tell() -> None:
         click.echo("Compiling the kernels as they are needed. Later runs will start sooner.", err=True)
+
     console = Console(stderr=True)
     columns = *bars.Progress.get_default_columns(), bars.MofNCompleteColumn()
-    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with (
+        when_compiling(tell),
+        bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
         task = bar.add_task(doing, total=None)
         yield lambda done, total: bar.update(task, advance=done, total=total)
 

@@ -9,13 +9,14 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 import platformdirs
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,5 +59,9 @@ def _can_cache() -> bool:
     return os.access(CACHE_ROOT, os.W_OK)
 
 
-def first_run() -> bool:
-    return not numba.config.DISABLE_JIT and not any(cache_folder(Path(__file__).parent).glob("*/*.nbi"))
+def when_compiling(tell: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Calls `tell` the first time that a kernel has to be compiled, because it is not in the cache."""
+    once = functools.cache(tell)
+    listener = type("Listener", (event.Listener,), {"on_start": lambda *_: once(), "on_end": lambda *_: None})
+    installed: AbstractContextManager[Any] = event.install_listener("numba:compile", listener())
+    return installed

@@ -1,7 +1,8 @@
 """Synthetic learners play against the real engine: each answers the item that it picks for them, round after round."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,27 +44,46 @@ def play(
     item_numbers = Table(np.dtype(np.bool_))
     item_numbers.place(keys_of(population.item_ids))
     cohort = len(population.learner_ids)
+    size = cohort if cohort <= BATCH_ROWS else min(cohort // 2, BATCH_ROWS)
     ratings, correct, started = np.full(cohort, np.nan), 0, time.perf_counter()
     timed_from, timed_attempts = started, attempts
 
-    def play_round(first: int, learners: Array) -> pa.RecordBatch:
+    def choose(first: int) -> tuple[Array, pa.RecordBatch]:
+        learners = np.arange(first, min(first + size, attempts)) % cohort
         learner_ids = population.learner_ids.take(learners)
-        picks = session.run(lambda engine: engine.reads.choose(learner_ids, 1, None, scale, seed))
-        answers = population.answer(learners, item_numbers.find(keys_of(picks["item_id"])))
-        attempt_ids = pa.array(np.arange(first, first + len(learners))).cast(pa.string())
-        chosen = {name: picks[name] for name in ("learner_id", "item_id", "selection")}
-        rows = pa.table({"attempt_id": attempt_ids, **chosen, **answers})
-        return session.run(lambda engine: engine.lanes.submit(rows, ordered=True))[0]
+        return learners, session.run(lambda engine: engine.reads.choose(learner_ids, 1, None, scale, seed))
 
-    for done in range(0, attempts, size := min(cohort, BATCH_ROWS)):
-        learners = np.arange(done, min(done + size, attempts)) % cohort
-        results = play_round(earlier + done, learners)
+    def answer(first: int, learners: Array, picks: pa.RecordBatch) -> pa.Table:
+        answers = population.answer(learners, item_numbers.find(keys_of(picks["item_id"])))
+        attempt_ids = pa.array(earlier + np.arange(first, first + len(learners))).cast(pa.string())
+        chosen = {name: picks[name] for name in ("learner_id", "item_id", "selection")}
+        return pa.table({"attempt_id": attempt_ids, **chosen, **answers})
+
+    def submit(rows: pa.Table) -> Future[list[pa.RecordBatch]]:
+        return session.start(lambda engine: engine.lanes.submit(rows, ordered=True))
+
+    def rounds() -> Iterator[tuple[Array, pa.RecordBatch]]:
+        """In a large cohort, one half thinks while the other half's answers are being rated."""
+        answered: tuple[Array, pa.Table] | None = None
+        for first in range(0, attempts, size):
+            if answered and size == cohort:
+                yield answered[0], submit(answered[1]).result()[0]
+                answered = None
+            learners, picks = choose(first)
+            rating = answered and (answered[0], submit(answered[1]))
+            answered = learners, answer(first, learners, picks)
+            if rating:
+                yield rating[0], rating[1].result()[0]
+        if answered:
+            yield answered[0], submit(answered[1]).result()[0]
+
+    for number, (learners, results) in enumerate(rounds()):
         if results["reason"].null_count < len(results):
             raise InputError(f"The ledger refused a simulated attempt: {results['reason'].drop_null()[0]}.")
         ratings[learners] = results["learner_rating_after"].to_numpy()
         correct += pc.sum(results["correct"]).as_py()
         progress(len(learners))
-        if done == 0 and attempts > size:
+        if number == 0 and attempts > size:
             timed_from, timed_attempts = time.perf_counter(), attempts - size
     ended = time.perf_counter()
     rate, success_rate = timed_attempts / (ended - timed_from), correct / attempts if attempts else None

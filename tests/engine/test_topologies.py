@@ -86,3 +86,9 @@ def test_replay_gives_the_same_bits_however_the_kernels_are_compiled(ledger, var
     environment = os.environ | dict([variable.split("=")])
     command = [sys.executable, "-m", "eloledger", "replay", ledger]
     assert digest in subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout
+
+
+def test_a_cohort_larger_than_a_batch_plays_in_overlapping_halves(tmp_path):
+    options = {"learners": 70_001, "attempts": 150_000, "runtime": "local"}
+    one, three = (eloledger.simulate(tmp_path / str(count), learner_shards=count, **options) for count in (1, 3))
+    assert (one.attempts, one.learners, one.digest) == (150_000, 70_001, three.digest)
