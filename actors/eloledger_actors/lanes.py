@@ -17,7 +17,7 @@ from eloledger_actors.pulse import Pulse
 from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import Limits, ShardName, Topology
 from eloledger_actors.turns import Turns
-from eloledger_ledger.rows import BATCH_ROWS, concat, one_batch
+from eloledger_ledger.rows import BATCH_ROWS, concat
 from eloledger_model.arrays import joined
 from eloledger_model.errors import OverloadedError
 from eloledger_model.keys import keys_of
@@ -76,7 +76,9 @@ class Lanes:
         self.queued_rows, self.queued_calls = self.queued_rows + len(rows), self.queued_calls + 1
         try:
             await self._turns.resume()
-            batches = [one_batch(rows.slice(start, BATCH_ROWS)) for start in range(0, len(rows), BATCH_ROWS)]
+            # Copies, because the rows are sealed from memory, long after the caller may have reused its arrays.
+            starts = range(0, len(rows), BATCH_ROWS)
+            batches = [pa.concat_batches(rows.slice(start, BATCH_ROWS).to_batches()) for start in starts]
             if ordered:
                 return await _all([self._enqueue(self._ordered, part) for part in list(map(self._part, batches))])
             return [await self._submit_independent(self._part(batch)) for batch in batches]

@@ -4,6 +4,7 @@ import asyncio
 import math
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -143,3 +144,13 @@ def test_a_full_queue_refuses_a_call_whole_and_says_so(ledger):
         assert refusal.overloaded
         assert engine.summary().attempts == 2
         assert statuses(engine.submit(attempts(1, seed=2))) == ["applied"]
+
+
+def test_a_caller_may_reuse_its_arrays(engine, ledger):
+    times_ms, text = np.full(3, 1000.0), np.frombuffer(bytearray(b"abc"), np.uint8)
+    ids = pa.StringArray.from_buffers(3, pa.py_buffer(np.arange(4, dtype=np.int32)), pa.py_buffer(text))
+    engine.submit(attempts(3).set_column(0, "attempt_id", ids).set_column(5, "response_time_ms", pa.array(times_ms)))
+    times_ms[:], text[:] = 9000, ord("z")
+    engine.close()
+    stored = eloledger.sql(ledger, "SELECT attempt_id, response_time_ms FROM attempts ORDER BY recorded_at")
+    assert stored.to_pydict() == {"attempt_id": ["a", "b", "c"], "response_time_ms": [1000] * 3}
