@@ -101,7 +101,7 @@ class Alarms:
         try:
             await handler(name)
             async with self._recording:
-                if name not in self._due:  # Nobody has set it again.
+                if name in self._recorded and name not in self._due:  # Nobody has set it again.
                     await self._record(name, None)
             self._failures.pop(name, None)
         except Exception as error:
@@ -115,11 +115,11 @@ class Alarms:
             self._pulse.beat()
 
     async def _record(self, name: str, at_ns: int | None) -> None:
-        if self._recorded.get(name) != at_ns:
-            recorded = {other: time for other, time in self._recorded.items() if other != name}
-            recorded |= {} if at_ns is None else {name: at_ns}
-            await self._runtime.offload(self._write, json.dumps(recorded).encode())
-            self._recorded = recorded
+        """Writes even if nothing changes: the file that we opened with may not have been synced."""
+        recorded = {other: time for other, time in self._recorded.items() if other != name}
+        recorded |= {} if at_ns is None else {name: at_ns}
+        await self._runtime.offload(self._write, json.dumps(recorded).encode())
+        self._recorded = recorded
 
     def _write(self, data: bytes) -> None:
         store, file = self._writer.store, f"{ALARMS}/{self._writer.epoch:010}-{next(self._serials):010}.json"

@@ -189,3 +189,12 @@ def test_many_small_commits_are_sealed_before_they_fill_memory(ledger, monkeypat
         for number in range(20):
             engine.submit([attempt(str(number))])
     assert len(list((ledger / "segments").iterdir())) > 1
+
+
+def test_setting_an_alarm_again_does_not_trust_a_file_that_may_be_unsynced(ledger):
+    files = set()
+    for _ in range(2):
+        with open_with(ledger) as engine:
+            engine.set_alarm("ada", datetime(2100, 1, 1, tzinfo=UTC))
+        files.update((ledger / "alarms").iterdir())
+    assert len(files) == 2
