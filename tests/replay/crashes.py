@@ -14,9 +14,9 @@ def crash_copies(ledger):
     copies, one_at_a_time = [], threading.RLock()
 
     def copying_after(change):
-        def changed(*arguments):
+        def changed(*arguments, **keywords):
             with one_at_a_time:
-                change(*arguments)
+                change(*arguments, **keywords)
                 copies.append(shutil.copytree(ledger, ledger.with_name(f"crash-{len(copies)}")))
 
         return changed
