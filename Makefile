@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Beside SQLite, PostgreSQL, workerd and an actor for each learner. The second script needs wrk, npm and PostgreSQL.
+# Beside SQLite, PostgreSQL, workerd and an actor for each learner. Needs PostgreSQL and npm, and wrk for the second script.
 bench: .venv/installed-dev
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/serving.py

@@ -6,7 +6,6 @@ Half the kills strike an ordered run, whose digest must be that of the same rows
 of independent attempts. Each run also has a shard stopped with SIGSTOP, and continued after it has been replaced.
 """
 
-import argparse
 import itertools
 import random
 import statistics
@@ -20,7 +19,8 @@ from pathlib import Path
 
 import psutil
 import pyarrow as pa
-from workload import Workload, show
+from harness import parser_for, show
+from workload import Workload
 
 import eloledger
 from eloledger_actors.on_ray.embedded import embedded_ray
@@ -119,7 +119,7 @@ def independent(folder: Path, kills: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--kills", type=int, default=100)
     kills = parser.parse_args().kills
     with tempfile.TemporaryDirectory() as folder, embedded_ray():

@@ -8,12 +8,12 @@ configurations, each of which is then measured on a fresh workerd. All of worker
 waits for the disk on that thread, so the model is told the same. This checks nothing of Cloudflare's own network.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from harness import parser_for
 from peers import workerd
 
 import eloledger
@@ -106,7 +106,7 @@ def audit_rows(hold_turn: bool) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--requests", type=int, default=2000, help="in each measurement")
     parser.add_argument("--only-audit", action="store_true", help="which does not depend on the machine's speed")
     given = parser.parse_args()

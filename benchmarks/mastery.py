@@ -14,9 +14,7 @@ DATA holds the public logs that docs/mastery.md credits. A missing FOLDER is bui
 """
 
 import json
-import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -26,6 +24,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from harness import command
+from workload import BATCH_ROWS, ids
 
 import eloledger
 from eloledger.files import read_attempts
@@ -39,7 +39,6 @@ SPLITS = {
     "assistments09-piech": "builder_{}.csv",
     "assistments17": "assistment_challenge_{}.csv",
 }
-BATCH_ROWS = 250_000
 
 data_argument = click.argument("data", type=click.Path(exists=True, path_type=Path))
 
@@ -156,21 +155,14 @@ def for_pybkt(table: pa.Table) -> pa.Table:
 def scale(folder: Path, attempts: int, learners: int, skills: int, model: str) -> None:
     if not folder.exists():
         build(folder, attempts, learners, skills)
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "eloledger", "mastery", folder, "--model", model, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        done, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
-    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    seconds, cpu_seconds, peak_mb, output = command("mastery", folder, "--model", model, "--json")
+    done = json.loads(output)
     print(f"{model}: {done['attempts']:,} attempts to {done['rows']:,} rows in {seconds:.1f} s", end=" ")
-    print(f"({cpu_seconds:.1f} s of CPU, {usage.ru_maxrss / 2**20:.1f} GB at most)")
+    print(f"({cpu_seconds:.1f} s of CPU, {peak_mb / 1024:.1f} GB at most)")
 
 
 def build(ledger: Path, attempts: int, learners: int, skills: int) -> None:
     """Each learner practises 20 skills, and learns them at a pace of their own. Items differ, which BKT ignores."""
-
-    def ids(prefix: str, numbers: np.ndarray) -> pa.Array:
-        return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "-")
-
     random = np.random.default_rng(0)
     learned_at, difficulties = random.exponential(0.4, (learners, skills)) - 0.1, random.normal(0, 0.5, skills * 20)
     with eloledger.open(ledger, runtime="local") as engine:

@@ -6,13 +6,10 @@ The whole command is timed, page included: once with nothing compiled, and once 
 """
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 
 import numpy as np
+from harness import command
 
 from eloledger_simulation.planning.runs import simulate
 from eloledger_simulation.scenarios.settings import Platform
@@ -25,11 +22,10 @@ QUEUE_REQUESTS = 2_000_000
 def school_day() -> None:
     plans = []
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "eloledger", "plan", "school-day", "--json", f"--out={folder}/plan.html"]
         for run in ("first run, compiling", "second run"):
-            started = time.perf_counter()
-            plans.append(subprocess.check_output(command, env=os.environ | {"ELOLEDGER_CACHE_DIR": folder}))
-            seconds, attempts = time.perf_counter() - started, json.loads(plans[-1])["attempts"]
+            done = command("plan", "school-day", "--json", f"--out={folder}/plan.html", ELOLEDGER_CACHE_DIR=folder)
+            plans.append(done.output)
+            seconds, attempts = done.seconds, json.loads(done.output)["attempts"]
             print(f"{run}: {attempts:,} attempts in {seconds:.1f} s (target: under {TARGET_SECONDS})", flush=True)
     assert plans[0] == plans[1], "the two plans differ"
     print("The two plans are identical.")

@@ -5,38 +5,25 @@
 A missing FOLDER is built by simulated learners, who answer the items that the engine picks for them.
 """
 
-import argparse
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from harness import command, parser_for
 
 import eloledger
 
 
 def measure(*arguments: object, runs: int) -> None:
-    command = [sys.executable, "-m", "eloledger", *map(str, arguments)]
-    seconds, cpu_seconds, peak_kb = [], [], 0
-    for _ in range(runs):
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"{' '.join(command)} failed.")
-        seconds.append(time.perf_counter() - start)
-        cpu_seconds.append(usage.ru_utime + usage.ru_stime)
-        peak_kb = max(peak_kb, usage.ru_maxrss)
+    seconds, cpu_seconds, peaks_mb, _ = zip(*(command(*arguments) for _ in range(runs)), strict=True)
     print(
         f"{arguments[0]:<7}{Path(str(arguments[-1])).suffix:<9} median {statistics.median(seconds):.1f} s, "
-        f"slowest {max(seconds):.1f} s, CPU {statistics.median(cpu_seconds):.1f} s, peak {peak_kb / 1024:,.0f} MB"
+        f"slowest {max(seconds):.1f} s, CPU {statistics.median(cpu_seconds):.1f} s, peak {max(peaks_mb):,.0f} MB"
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--attempts", type=int, default=10_000_000)
     parser.add_argument("--learners", type=int, default=100_000)

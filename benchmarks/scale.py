@@ -6,7 +6,6 @@ It needs about 130 bytes of disk an attempt, in the temporary folder. Memory is 
 the system cannot take back. Learners come at random, so that a budget is of as little help as it can be.
 """
 
-import argparse
 import multiprocessing
 import shutil
 import tempfile
@@ -18,7 +17,8 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 import pyarrow as pa
-from workload import Workload, ids, seconds, show
+from harness import parser_for, seconds, show
+from workload import Workload, ids
 
 import eloledger
 
@@ -117,7 +117,7 @@ def run(path: Path, learners: int, attempts: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--learners", type=int, default=10_000_000)
     parser.add_argument("--attempts", type=int, default=100_000_000, help=f"a multiple of {10 * BATCH_ROWS}")
     options = parser.parse_args()

@@ -14,13 +14,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from throughput import WARM_UP, scratch
-from workload import Workload, seconds, show
+from harness import scratch, seconds, show
+from workload import Workload
 
 import eloledger
 from eloledger_actors.on_ray.embedded import embedded_ray
 from eloledger_ledger.rows import BATCH_ROWS
 
+WARM_UP = 10**12
 SHAPES = {
     "uniform": Workload(),
     "random UUIDs": Workload(random_id_width=36),

@@ -1,97 +1,100 @@
 """Times durable `submit` and replay beside their peers and their floors, all in one run.
 
     python benchmarks/throughput.py [--rows 4194304] [--rounds 3] [--only submit --only replay ...]
+    python benchmarks/throughput.py --only submit --peer SQLite [--shape uniform] [--runtime ray]    a quick look
 
-Each figure is the median of its rounds, and each round starts a new ledger. Ours include the repeat check, and end
-only when every row is sealed. Files go to the temporary folder, so TMPDIR chooses the disk.
+The peers are SQLite, PostgreSQL and workerd (see peers/batched.py), and a Ray actor for each learner. One that is not
+installed is skipped. Each figure is the median of its rounds, and each round starts a new ledger. Ours include the
+repeat check, and end only when every row is sealed. Files go to the temporary folder, so TMPDIR chooses the disk.
 """
 
 import argparse
-import hashlib
 import shutil
 import statistics
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from peers import plain, sqlite
-from workload import Workload, seconds, show
+from harness import parser_for, scratch, seconds, show, target
+from peers import batched, plain, sqlite
+from workload import BATCH_ROWS, Workload, submit_all, warm_up
 
 import eloledger
 from eloledger_actors.on_ray.embedded import embedded_ray
-from eloledger_ledger import segments
-from eloledger_ledger.log import frame
-from eloledger_ledger.rows import BATCH_ROWS, one_batch
-from eloledger_ledger.store import FolderStore
-from eloledger_model.keys import keys_of
-from eloledger_model.ratings import Ratings
-from eloledger_model.settings import Settings
 
-UNIFORM, GROUPED = Workload(), Workload(run_length=100)
+UNIFORM = Workload()
+SHAPES = {"uniform": UNIFORM, "grouped": Workload(run_length=100), "ten-skills": Workload(skills=10)}
 PARTS = ("submit", "replay", "floors", "single", "simulate")
-WARM_UP = 10**12
-"""Where the attempt ids of a warm-up start."""
-
-
-@contextmanager
-def scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder) / "ledger"
-
-
-def sqlite_rate(workload: Workload, rows: int) -> float:
-    batches = list(map(sqlite.tuples, workload.batches(rows, 8192)))
-    with scratch() as file:
-        ledger = sqlite.Ledger(file)
-        return rows / seconds(lambda: list(map(ledger.submit, batches)))
+RUNTIMES = ("ray", "local")
+ACTORS, ACTOR_LEARNERS = "actors", 8
+"""A process for each learner leaves room for only a few."""
+RAY_TARGETS = {BATCH_ROWS: 8, batched.BATCH_ROWS: 4}
 
 
 def submit_rate(workload: Workload, rows: int, size: int, **options: object) -> float:
     batches = list(workload.batches(rows, size))
     with scratch() as path, eloledger.open(path, **options) as engine:
-        for number in range(8):
-            engine.submit(workload.batch(WARM_UP + number * size, size))
-        engine.head()
-        taken = seconds(lambda: ([len(engine.submit(batch)) for batch in batches], engine.head()))
-        assert engine.summary().attempts == rows + 8 * size
+        earlier = warm_up(engine, workload, size)
+        taken = seconds(submit_all, engine, batches)
+        assert engine.summary().attempts == earlier + rows
     return rows / taken
 
 
 class Run:
-    def __init__(self, rows: int, rounds: int) -> None:
-        self.rows, self.rounds = rows, rounds
+    def __init__(self, given: argparse.Namespace) -> None:
+        self.rows, self.rounds = given.rows, given.rounds
+        self.peers, self.runtimes = given.peer or [*batched.PEERS, ACTORS], given.runtime or RUNTIMES
+        self.shapes = given.shape or list(SHAPES)
 
     def median(self, measure: Callable[..., float], *arguments: object, **keywords: object) -> float:
         return statistics.median(measure(*arguments, **keywords) for _ in range(self.rounds))
 
     def submit(self) -> None:
-        """We and the peer take turns, so that a slow spell of the machine falls on both."""
-        usual = [("ray", 65_536)]
-        for shape, workload, cases in (
-            ("uniform", UNIFORM, [*usual, ("ray", 8192), ("local", 65_536), ("local", 8192)]),
-            ("grouped by learner", GROUPED, usual),
-            ("ten skills", Workload(skills=10), usual),
-        ):
-            rounds = [
-                [
-                    sqlite_rate(workload, self.rows // 8),
-                    *(submit_rate(workload, min(self.rows, 256 * size), size, runtime=it) for it, size in cases),
-                ]
-                for _ in range(self.rounds)
-            ]
-            peer, *ours = map(statistics.median, zip(*rounds, strict=True))
-            show(f"SQLite, batches of 8,192, {shape}", f"{peer:,.0f}/s")
-            for (runtime, size), rate in zip(cases, ours, strict=True):
-                show(f"submit, {runtime}, batches of {size:,}, {shape}", f"{rate:,.0f}/s", f"{rate / peer:.1f}× SQLite")
+        for shape in self.shapes:
+            everything = [(runtime, size) for runtime in self.runtimes for size in RAY_TARGETS]
+            self._submit(shape, everything if shape == "uniform" else everything[:1])
+        if ACTORS in self.peers:
+            cohort, size = replace(UNIFORM, learners=ACTOR_LEARNERS), batched.BATCH_ROWS
+            rate = submit_rate(cohort, min(self.rows, 64 * size), size, actor_per_learner=True)
+            show(f"an actor for each of {ACTOR_LEARNERS} learners, batches of {size:,}", f"{rate:,.0f}/s")
+
+    def _submit(self, shape: str, cases: list[tuple[str, int]]) -> None:
+        """We and the peers take turns, so that a slow spell of the machine falls on all."""
+        theirs, ours = defaultdict(list), defaultdict(list)
+        for _ in range(self.rounds):
+            for peer, rate in self._peer_rates(SHAPES[shape]).items():
+                theirs[peer].append(rate)
+            for runtime, size in cases:
+                rows = min(self.rows, 256 * size)
+                ours[runtime, size].append(submit_rate(SHAPES[shape], rows, size, runtime=runtime))
+        peers = {peer: statistics.median(rates) for peer, rates in theirs.items()}
+        for peer, rate in peers.items():
+            show(f"{peer}, batches of {batched.BATCH_ROWS:,}, {shape}", f"{rate:,.0f}/s")
+        for (runtime, size), rates in ours.items():
+            rate, notes = statistics.median(rates), []
+            if best := max(peers, key=peers.get, default=None):
+                ratio = rate / peers[best]
+                notes = [f"{ratio:.1f}× {best}", target(ratio, at_least=RAY_TARGETS[size]) if runtime == "ray" else ""]
+            show(f"submit, {runtime}, batches of {size:,}, {shape}", f"{rate:,.0f}/s", *notes)
+
+    def _peer_rates(self, workload: Workload) -> dict[str, float]:
+        rates, rows = {}, self.rows // 8 + batched.BATCH_ROWS
+        for peer in [peer for peer in self.peers if peer != ACTORS]:
+            try:
+                rates[peer] = batched.rate_of(peer, workload.batches(rows, batched.BATCH_ROWS))
+            except (FileNotFoundError, ModuleNotFoundError) as missing:
+                print(f"Skipping {peer}: {missing}.", flush=True)
+                self.peers.remove(peer)
+        return rates
 
     def replay(self) -> None:
         for rule in ("classic", "steady"):
             with scratch() as path:
                 with eloledger.open(path, runtime="local", rule=rule) as engine:
-                    for batch in UNIFORM.batches(self.rows, BATCH_ROWS):
-                        engine.submit(batch)
+                    submit_all(engine, UNIFORM.batches(self.rows, BATCH_ROWS))
                 self._replay(path, rule)
 
     def _replay(self, path: Path, rule: str) -> None:
@@ -107,7 +110,9 @@ class Run:
             f"replay, {rule}",
             f"{self.rows / ours:,.0f}/s",
             f"{loop / ours:.1f}× the loop",
+            target(loop / ours, at_least=8),
             f"{ours / read:.2f}× pyarrow's time",
+            target(ours / read, under=1.5),
         )
         cache = sum(file.stat().st_size for file in (path / "cache").rglob("*") if file.is_file())
         shutil.rmtree(path / "cache")
@@ -115,41 +120,20 @@ class Run:
         show(f"bytes an attempt, {rule}", f"{size / self.rows:.0f}", f"and {cache / self.rows:.0f} in the cache")
 
     def floors(self) -> None:
-        """Each stage alone on one core, for one batch."""
-        batch, ratings = one_batch(UNIFORM.batch(0, BATCH_ROWS)), Ratings([Settings()])
-        with scratch() as path:
-            with eloledger.open(path, runtime="local") as engine:
-                engine.submit(batch)
-            rows = pq.read_table(path / "segments")
-            store, answers, file = FolderStore(path), ratings.answers(batch), segments.encode(rows)
-            logged = frame(
-                one_batch(rows.select([name for name in rows.column_names if rows[name].null_count < len(rows)]))
-            )
-            logs = (f"logs/{number}" for number in range(10**6))
-            stages = {
-                "hashing three ids": lambda: [keys_of(batch[column]) for column in range(3)],
-                "the steady kernel": lambda: ratings.rate(answers),
-                "writing and syncing the log": lambda: store.append(next(logs), 0, logged),
-                "encoding Parquet": lambda: segments.encode(rows),
-                "SHA-256 of the segment": lambda: hashlib.sha256(file),
-                "writing and syncing the segment": lambda: store.create(next(logs), [memoryview(file)]),
-            }
-            for name, stage in stages.items():
-                show(f"floor: {name}", f"{min(seconds(stage) for _ in range(10)) / BATCH_ROWS * 1e9:.0f} ns a row")
+        from floors import show_floors
+
+        show_floors()
 
     def single(self) -> None:
         table = UNIFORM.batch(0, 2000)
-        with scratch() as file:
-            ledger = sqlite.Ledger(file)
-            commit = _latency(lambda row: ledger.submit([row]), sqlite.tuples(table))
+        with sqlite.ledger() as ledger:
+            commit = _latency(lambda row: ledger.submit([row]), batched.tuples(table))
         show("SQLite, one row a commit", f"{commit * 1e6:,.0f} µs")
         attempts = table.to_pylist()
-        cohort = [attempt | {"learner_id": str(number % 8)} for number, attempt in enumerate(attempts[:400])]
-        cases = {
-            "local": {"runtime": "local"},
-            "ray": {},
-            "an actor for each of 8 learners": {"actor_per_learner": True},
-        }
+        cohort = replace(UNIFORM, learners=ACTOR_LEARNERS).batch(0, 400).to_pylist()
+        cases = {runtime: {"runtime": runtime} for runtime in self.runtimes}
+        if ACTORS in self.peers:
+            cases[f"an actor for each of {ACTOR_LEARNERS} learners"] = {"actor_per_learner": True}
         for name, options in cases.items():
             given = cohort if "actor_per_learner" in options else attempts
             with scratch() as path, eloledger.open(path, **options) as engine:
@@ -159,7 +143,9 @@ class Run:
                 }
                 for call, work in calls.items():
                     taken = _latency(work, given)
-                    show(f"{call} of one, {name}", f"{taken * 1e6:,.0f} µs", f"{taken / commit:.1f}× that commit")
+                    ratio = taken / commit
+                    wanted = target(ratio, under=4 if call == "submit" else 1) if name == "local" else ""
+                    show(f"{call} of one, {name}", f"{taken * 1e6:,.0f} µs", f"{ratio:.1f}× that commit", wanted)
 
     def simulate(self) -> None:
         """A learner gives one answer a round, so a small cohort makes small batches."""
@@ -172,18 +158,23 @@ class Run:
 
 
 def _latency(work: Callable[[object], object], inputs: list) -> float:
-    return statistics.median(seconds(lambda given=given: work(given)) for given in inputs)
+    return statistics.median(seconds(work, given) for given in inputs)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, default=1 << 22)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", action="append", choices=PARTS)
-    options = parser.parse_args()
-    for part in options.only or PARTS:
-        with embedded_ray() if part in ("submit", "single", "simulate") else nullcontext():
-            getattr(Run(options.rows, options.rounds), part)()
+    parser.add_argument("--peer", action="append", choices=[*batched.PEERS, ACTORS], help="of submit and single")
+    parser.add_argument("--runtime", action="append", choices=RUNTIMES, help="of submit and single")
+    parser.add_argument("--shape", action="append", choices=SHAPES, help="of submit")
+    given = parser.parse_args()
+    run = Run(given)
+    on_ray = {"simulate", *(("submit", "single") if "ray" in run.runtimes or ACTORS in run.peers else ())}
+    for part in given.only or PARTS:
+        with embedded_ray() if part in on_ray else nullcontext():
+            getattr(run, part)()
 
 
 if __name__ == "__main__":

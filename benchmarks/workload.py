@@ -1,16 +1,19 @@
-"""The job that every peer is given, and how results are printed.
+"""The job that every peer is given.
 
 An attempt has the design's nine inputs and 26-character ids. By default 10,000 learners answer 1,000 items of one
 skill at random, so that each attempt updates one learner and one item, as it does in the peers.
 """
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+import eloledger
+
+BATCH_ROWS = 65_536
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
@@ -63,11 +66,14 @@ class Workload:
         return (self.batch(first, min(size, rows - first)) for first in range(0, rows, size))
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+def submit_all(engine: eloledger.Engine, batches: Iterable[object]) -> None:
+    """Ends only when every row is sealed."""
+    for batch in batches:
+        engine.submit(batch)
+    engine.head()
 
 
-def show(name: str, figure: str, *notes: str) -> None:
-    print(f"{name:<58}{figure:>16}  {'; '.join(notes)}", flush=True)
+def warm_up(engine: eloledger.Engine, workload: Workload, size: int, batches: int = 8) -> int:
+    """Submits attempts whose ids no other batch has, and returns how many."""
+    submit_all(engine, (workload.batch(10**12 + number * size, size) for number in range(batches)))
+    return batches * size

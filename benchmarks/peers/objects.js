@@ -2,21 +2,15 @@
 // A reply leaves an object only when its writes are synced, which the output gate sees to.
 
 import { DurableObject } from "cloudflare:workers";
+import { POINTS_PER_LOGIT, START, kFactor } from "classic.js";
 
 const ITEM_OBJECTS = 16;
-const START = 1500;
-const POINTS_PER_LOGIT = 400 / Math.LN10;
 
 // The design's seventeen, then what an audit needs to put each learner's and item's rows in order.
 const COLUMNS = `attempt_id learner_id item_id skill_ids timestamp response_time_ms time_limit_ms correct raw_score
   learner_rating_before learner_rating_after item_difficulty_before item_difficulty_after k_factor_used input_method
   hint_used sequence_index_in_session k_factor_item learner_attempts_before item_attempts_before`.split(/\s+/);
 const INSERT = `INSERT INTO attempts VALUES (${COLUMNS.map(() => "?")})`;
-
-function kFactor(earlierAttempts) {
-  const k = (11.25 * POINTS_PER_LOGIT) / Math.max(earlierAttempts, 1);
-  return Math.min(Math.max(k, 0.075 * POINTS_PER_LOGIT), 0.75 * POINTS_PER_LOGIT);
-}
 
 // The `classic` rule's outcome from 0 to 1, and its raw score in seconds.
 function score({ correct, response_time_ms, time_limit_ms }) {

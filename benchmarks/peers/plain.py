@@ -2,9 +2,12 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow.parquet as pq
+
+TOTALS = "SELECT count(*), sum(learner_rating_after) FROM attempts"
 
 _POINTS = 400 / math.log(10)
 _K = [min(max(11.25 / max(earlier, 1), 0.075), 0.75) * _POINTS for earlier in range(151)]
@@ -24,10 +27,20 @@ def classic(learner: list, item: list, correct: int, time_ms: float, limit_ms: f
     return score_ms / 1000, rating, rating_after, difficulty, difficulty_after, k
 
 
+class Ratings:
+    def __init__(self) -> None:
+        self.learners, self.items = (defaultdict(lambda: [1500.0, 0]) for _ in range(2))
+
+    def rate(self, rows: list[tuple]) -> Iterator[tuple]:
+        """The rows have the workload's columns."""
+        learners, items = self.learners, self.items
+        return (classic(learners[row[1]], items[row[2]], row[3], row[6], row[7]) for row in rows)
+
+
 def replay(ledger: Path) -> int:
     """Counts the rows whose stored rating or difficulty is off. It checks no hash and no other number."""
-    learners, items = (defaultdict(lambda: [1500.0, 0]) for _ in range(2))
-    wrong = 0
+    ratings, wrong = Ratings(), 0
+    learners, items = ratings.learners, ratings.items
     for segment in sorted((ledger / "segments").iterdir()):
         columns = pq.read_table(segment, columns=[*_INPUTS, "learner_rating_after", "item_difficulty_after"])
         for learner, item, correct, time_ms, limit_ms, rating, difficulty in zip(

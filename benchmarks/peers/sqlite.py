@@ -1,17 +1,13 @@
-"""The batched SQL ledger: SQLite from Python, with ratings in memory, and a sync before each batch is done.
+"""SQLite from Python, with WAL, `synchronous = FULL`, `WITHOUT ROWID`, a 256 MB cache and `executemany`."""
 
-It has WAL, `WITHOUT ROWID`, a 256 MB cache and `executemany`. Its repeat check is just the primary key, it rates by
-the cheap `classic` rule, and its rows are already Python tuples when the clock starts.
-"""
-
+import operator
 import sqlite3
-from collections import defaultdict
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from harness import scratch
 
-from peers.plain import classic
+from peers import plain
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -262144;
@@ -25,22 +21,23 @@ CREATE TABLE attempts (
 _INSERT = f"INSERT INTO attempts VALUES ({', '.join('?' * 17)})"
 
 
-def tuples(batch: pa.Table) -> list[tuple]:
-    """Booleans become integers, which sqlite3 binds much faster."""
-    columns = dict(zip(batch.column_names, batch.columns, strict=True))
-    columns["skill_ids"] = pc.binary_join(columns["skill_ids"], ",")
-    columns |= {name: columns[name].cast(pa.int64()) for name in ("timestamp", "correct", "hint_used")}
-    return list(zip(*(values.to_pylist() for values in columns.values()), strict=True))
-
-
 class Ledger:
-    def __init__(self, file: Path) -> None:
-        self.connection = sqlite3.connect(file)
-        self.connection.executescript(_SCHEMA)
-        self._learners, self._items = (defaultdict(lambda: [1500.0, 0]) for _ in range(2))
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection, self._ratings = connection, plain.Ratings()
+        connection.executescript(_SCHEMA)
+
+    def prepare(self, rows: list[tuple]) -> list[tuple]:
+        return rows
 
     def submit(self, rows: list[tuple]) -> None:
-        learners, items = self._learners, self._items
-        with self.connection:
-            rated = (row + classic(learners[row[1]], items[row[2]], row[3], row[6], row[7]) for row in rows)
-            self.connection.executemany(_INSERT, rated)
+        with self._connection:
+            self._connection.executemany(_INSERT, map(operator.add, rows, self._ratings.rate(rows)))
+
+    def totals(self) -> tuple[int, float]:
+        return self._connection.execute(plain.TOTALS).fetchone()
+
+
+@contextmanager
+def ledger() -> Iterator[Ledger]:
+    with scratch() as file, closing(sqlite3.connect(file)) as connection:
+        yield Ledger(connection)

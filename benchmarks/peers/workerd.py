@@ -1,5 +1,6 @@
-"""The design as real Durable Objects (`objects.js`), on Cloudflare's workerd. It needs npm, and can reach no host.
+"""Real Durable Objects, on Cloudflare's workerd. It needs npm, and can reach no host.
 
+Single attempts go to the design's objects (`objects.js`), and batches to one object (`one_object.js`).
 workerd is run directly, because wrangler and Miniflare contact outside hosts.
 """
 
@@ -24,18 +25,11 @@ using Workerd = import "/workerd/workerd.capnp";
 const config :Workerd.Config = (
   services = [
     (name = "main", worker = (
-      modules = [(name = "objects.js", esModule = embed "objects.js")],
+      modules = [(name = "main.js", esModule = embed "%s"), (name = "classic.js", esModule = embed "classic.js")],
       compatibilityDate = "2026-12-01",
-      durableObjectNamespaces = [
-        (className = "Learner", uniqueKey = "learners", enableSql = true, preventEviction = true),
-        (className = "Items", uniqueKey = "items", enableSql = true, preventEviction = true),
-      ],
+      durableObjectNamespaces = [%s],
       durableObjectStorage = (localDisk = "storage"),
-      bindings = [
-        (name = "LEARNERS", durableObjectNamespace = "Learner"),
-        (name = "ITEMS", durableObjectNamespace = "Items"),
-        (name = "HOLD_TURN", json = "%s"),
-      ],
+      bindings = [%s],
     )),
     (name = "storage", disk = (path = "storage", writable = true)),
     (name = "internet", network = (allow = [])),
@@ -43,25 +37,40 @@ const config :Workerd.Config = (
   sockets = [(name = "http", http = (), service = "main")],
 );
 """
+_NAMESPACE = '(className = "{0}", uniqueKey = "{0}", enableSql = true, preventEviction = true)'
 
 
 class Objects(NamedTuple):
     port: int
 
     def submit(self, attempt: dict[str, Any]) -> dict[str, Any]:
-        return json.loads(self._post("/v1/attempts", attempt))
+        return json.loads(_post(self.port, "/v1/attempts", json.dumps(attempt).encode()))
 
     def rows(self, learner_ids: Iterable[str]) -> bytes:
         """These learners' stored rows, as JSON Lines."""
-        return self._post("/rows", list(learner_ids))
+        return _post(self.port, "/rows", json.dumps(list(learner_ids)).encode())
 
-    def _post(self, path: str, body: Any) -> bytes:
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            connection.request("POST", path, json.dumps(body))
-            answer = connection.getresponse()
-            if answer.status != 200:
-                raise RuntimeError(f"workerd answered {answer.status}: {answer.read()!r}")
-            return answer.read()
+
+class Ledger(NamedTuple):
+    port: int
+
+    def prepare(self, rows: list[tuple]) -> bytes:
+        return json.dumps(rows, separators=(",", ":")).encode()
+
+    def submit(self, body: bytes) -> None:
+        _post(self.port, "/batch", body)
+
+    def totals(self) -> tuple[int, float]:
+        return tuple(json.loads(_post(self.port, "/totals", b"[]")))
+
+
+def _post(port: int, path: str, body: bytes) -> bytes:
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request("POST", path, body)
+        answer = connection.getresponse()
+        if answer.status != 200:
+            raise RuntimeError(f"workerd answered {answer.status}: {answer.read()!r}")
+        return answer.read()
 
 
 def program() -> Path:
@@ -69,6 +78,8 @@ def program() -> Path:
     modules = _HERE / "node_modules"
     manifest = modules / "workerd" / "package.json"
     if not (manifest.exists() and json.loads(manifest.read_bytes())["version"] == VERSION):
+        if not shutil.which("npm"):
+            raise FileNotFoundError("npm, which fetches workerd, is not installed")
         quiet = ["--no-save", "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
         install = ["npm", "install", "--prefix", _HERE, "--no-update-notifier", *quiet, f"workerd@{VERSION}"]
         subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
@@ -78,17 +89,34 @@ def program() -> Path:
 @contextmanager
 def running(*, hold_turn: bool = True) -> Iterator[Objects]:
     """With `hold_turn=False` a learner takes the next attempt while it awaits an item, and updates get lost."""
+    turn = f'(name = "HOLD_TURN", json = "{json.dumps(hold_turn)}")'
+    with _serving("objects.js", {"LEARNERS": "Learner", "ITEMS": "Items"}, turn) as port:
+        yield Objects(port)
+
+
+@contextmanager
+def ledger() -> Iterator[Ledger]:
+    with _serving("one_object.js", {"LEDGER": "Ledger"}) as port:
+        yield Ledger(port)
+
+
+@contextmanager
+def _serving(script: str, classes: dict[str, str], *bindings: str) -> Iterator[int]:
+    """Gives the port. `classes` are the script's kinds of object, by the names that it reaches them under."""
+    bindings += tuple(f'(name = "{name}", durableObjectNamespace = "{kind}")' for name, kind in classes.items())
+    config = _CONFIG % (script, ", ".join(map(_NAMESPACE.format, classes.values())), ", ".join(bindings))
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))  # Each object keeps its files open.
     with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         folder, port = Path(name), listener.getsockname()[1]
         (folder / "storage").mkdir()
-        (folder / "config.capnp").write_text(_CONFIG % json.dumps(hold_turn))
-        shutil.copy(_HERE / "objects.js", folder)
+        (folder / "config.capnp").write_text(config)
+        for module in (script, "classic.js"):
+            shutil.copy(_HERE / module, folder)
         command = [program(), "serve", "config.capnp", f"--socket-fd=http={listener.fileno()}"]
         with subprocess.Popen(command, cwd=folder, pass_fds=[listener.fileno()]) as process:
             listener.close()
             try:
-                yield Objects(port)
+                yield port
             finally:
                 process.kill()
