@@ -40,6 +40,7 @@ class Finished(NamedTuple):
     cpu_seconds: float
     peak_mb: float
     output: bytes
+    messages: bytes
 
 
 def command(*arguments: object, **environment: str) -> Finished:
@@ -51,10 +52,11 @@ def command(*arguments: object, **environment: str) -> Finished:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
             taken = time.perf_counter() - started
-        if status:
-            errors.seek(0)
-            raise RuntimeError(f"{' '.join(line)} failed:\n{(errors.read() or output).decode()}")
-    return Finished(taken, usage.ru_utime + usage.ru_stime, max(samples, default=0) / 2**20, output)
+        errors.seek(0)
+        messages = errors.read()
+    if status:
+        raise RuntimeError(f"{' '.join(line)} failed:\n{(messages + output).decode()}")
+    return Finished(taken, usage.ru_utime + usage.ru_stime, max(samples, default=0) / 2**20, output, messages)
 
 
 @contextmanager

@@ -155,7 +155,7 @@ def for_pybkt(table: pa.Table) -> pa.Table:
 def scale(folder: Path, attempts: int, learners: int, skills: int, model: str) -> None:
     if not folder.exists():
         build(folder, attempts, learners, skills)
-    seconds, cpu_seconds, peak_mb, output = command("mastery", folder, "--model", model, "--json")
+    seconds, cpu_seconds, peak_mb, output, _ = command("mastery", folder, "--model", model, "--json")
     done = json.loads(output)
     print(f"{model}: {done['attempts']:,} attempts to {done['rows']:,} rows in {seconds:.1f} s", end=" ")
     print(f"({cpu_seconds:.1f} s of CPU, {peak_mb / 1024:.1f} GB at most)")

@@ -15,7 +15,7 @@ import eloledger
 
 
 def measure(*arguments: object, runs: int) -> None:
-    seconds, cpu_seconds, peaks_mb, _ = zip(*(command(*arguments) for _ in range(runs)), strict=True)
+    seconds, cpu_seconds, peaks_mb, *_ = zip(*(command(*arguments) for _ in range(runs)), strict=True)
     print(
         f"{arguments[0]:<7}{Path(str(arguments[-1])).suffix:<9} median {statistics.median(seconds):.1f} s, "
         f"slowest {max(seconds):.1f} s, CPU {statistics.median(cpu_seconds):.1f} s, peak {max(peaks_mb):,.0f} MB"

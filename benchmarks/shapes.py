@@ -1,111 +1,137 @@
-"""Looks for cliffs: times `submit`, replay and SQL on inputs of many shapes, and the commands from a cold process.
+"""Looks for cliffs: times every command, Python call and HTTP route on ledgers of many sizes and shapes.
 
-python benchmarks/shapes.py [--rows 1000000] [--runtime ray|local] [--only shapes|commands]
+    python benchmarks/shapes.py [--rows 1000 --rows 1000000 --rows 10000000] [--only submit ...] [--shape uuids ...]
+
+    submit    `submit` of tables, DataFrames, dicts and a batch of all repeats
+    import    `import` of a CSV from a cold process, against the rate of that `submit`
+    commands  each command on the ledger, from a cold process
+    calls     each Python call on it, once loaded
+    routes    each HTTP route on it, from one connection
+    fixed     `--help`, a first run, and the commands that take no ledger
+
+Each figure is also given against the uniform shape's, which always runs. `commands` and `calls` take minutes a shape
+at 10 M rows. The `cluster` commands need a cluster, and deploy/drill runs them.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-from harness import scratch, seconds, show
-from workload import Workload
+from harness import command, parser_for, scratch, seconds, show, target
+from surfaces import Sample, Timing, calls, commands, routes
+from workload import BATCH_ROWS, Workload, submit_all, warm_up
 
 import eloledger
 from eloledger_actors.on_ray.embedded import embedded_ray
-from eloledger_ledger.rows import BATCH_ROWS
 
-WARM_UP = 10**12
 SHAPES = {
     "uniform": Workload(),
-    "random UUIDs": Workload(random_id_width=36),
-    "one hot learner": Workload(learners=1),
-    "one hot item": Workload(items=1),
-    "a million learners": Workload(learners=10**6),
-    "a million items": Workload(items=10**6),
-    "ten skills": Workload(skills=10),
-    "a thousand skills": Workload(skills=1000),
+    "uuids": Workload(random_ids=True),
+    "hot-learner": Workload(learners=1),
+    "hot-item": Workload(items=1),
+    "million-learners": Workload(learners=10**6),
+    "million-items": Workload(items=10**6),
+    "many-skills": Workload(skills=1000, skills_per_item=3),
 }
-INPUTS = {"DataFrames": pa.Table.to_pandas, "dicts": pa.Table.to_pylist}
+SURFACES = {"commands": commands.timings, "calls": calls.timings, "routes": routes.timings}
+SECTIONS = ("submit", "import", *SURFACES, "fixed")
+MOST_DICTS = 1_000_000
+"""More would take gigabytes."""
+IMPORT_TARGETS_FROM_ROWS = 10_000_000
 
 
-def shapes(rows: int, runtime: str) -> None:
-    uniform = {}
+class Size:
+    """All that is measured at one number of rows."""
 
-    def report(name: str, **taken: float) -> None:
-        uniform.update(taken if name == "uniform" else {})
-        show(name, "", *(f"{call} {rows / it:,.0f}/s ({it / uniform[call]:.1f}×)" for call, it in taken.items()))
+    def __init__(self, rows: int, runtime: str) -> None:
+        self._rows, self._runtime = rows, runtime
+        self._uniform_seconds: dict[str, float] = {}
+        self._submit_seconds: dict[str, float] = {}
 
-    for name in (*SHAPES, *INPUTS):
-        workload = SHAPES.get(name, Workload())
-        batches = list(map(INPUTS.get(name, lambda table: table), workload.batches(rows, BATCH_ROWS)))
-        with scratch() as path, eloledger.open(path, runtime=runtime) as engine:
-            for number in range(4):
-                engine.submit(workload.batch(WARM_UP + number * BATCH_ROWS, min(rows, BATCH_ROWS)))
-            engine.head()
+    def run(self, section: str, shape: str) -> None:
+        print(f"\n{section}, {self._rows:,} rows, {shape}", flush=True)
+        with scratch() as ledger:
+            sample = Sample(ledger, SHAPES[shape], self._rows, self._runtime)
+            own = {"submit": self._submit, "import": self._import}
+            for timing in own[section](sample, shape) if section in own else SURFACES[section](sample):
+                self._show(timing, f"{section} {timing.like or timing.name}")
 
-            def submit(batches: list = batches) -> float:
-                return seconds(lambda: ([len(engine.submit(batch)) for batch in batches], engine.head()))
+    def _show(self, timing: Timing, key: str) -> None:
+        rate = f"{self._rows / timing.seconds:,.0f}/s" if timing.per_row else ""
+        against = []
+        if key in self._uniform_seconds:
+            ratio = timing.seconds / self._uniform_seconds[key]
+            against = [f"{ratio:.1f}× uniform's time", target(ratio, under=3) if timing.per_row else ""]
+        self._uniform_seconds.setdefault(key, timing.seconds)
+        show(f"  {timing.name}", f"{timing.seconds * 1000:,.1f} ms", rate, *against, *timing.notes)
 
-            taken = {"submit": submit()}
-            if name in SHAPES:
-                eloledger.replay(path, until=1)  # Imports.
-                taken["replay"] = min(seconds(lambda: eloledger.replay(path)) for _ in range(2))
-                taken["sql"] = min(seconds(lambda: eloledger.sql(path, "FROM learners")) for _ in range(2))
-            report(name, **taken)
-            if name == "uniform":
-                report("all repeats", submit=submit())
+    def _submit(self, sample: Sample, shape: str, *, tables_only: bool = False) -> Iterator[Timing]:
+        batches = list(sample.workload.batches(self._rows, BATCH_ROWS))
+        self._submit_seconds[shape], *again = self._timed_submit(sample, batches, times=1 if tables_only else 2)
+        yield Timing("submit", self._submit_seconds[shape], per_row=True)
+        if tables_only:
+            return
+        yield Timing("submit, all repeats", again[0], per_row=True, like="submit")
+        if shape == "uniform":
+            [taken] = self._timed_submit(sample, [batch.to_pandas() for batch in batches])
+            yield Timing("submit, DataFrames", taken, per_row=True, like="submit")
+            few = min(self._rows, MOST_DICTS)
+            [taken] = self._timed_submit(sample, list(map(pa.Table.to_pylist, sample.workload.batches(few, 8192))))
+            yield Timing(f"submit, {few:,} dicts", taken, notes=[f"{few / taken:,.0f}/s"])
+
+    def _timed_submit(self, sample: Sample, batches: list, times: int = 1) -> list[float]:
+        """Into a new ledger, so that every time but the first is all repeats."""
+        with scratch() as path, eloledger.open(path, runtime=self._runtime) as engine:
+            for _ in range(times):
+                warm_up(engine, sample.workload, min(self._rows, BATCH_ROWS), batches=4)
+            return [seconds(submit_all, engine, batches) for _ in range(times)]
+
+    def _import(self, sample: Sample, shape: str) -> Iterator[Timing]:
+        if shape not in self._submit_seconds:
+            yield from self._submit(sample, shape, tables_only=True)
+        done = command("import", sample.ledger, sample.write_csv())
+        share = self._submit_seconds[shape] / done.seconds
+        notes = [f"{share:.2f}× submit's rate", f"{done.peak_mb:,.0f} MB", f"{done.cpu_seconds:.1f} s of CPU"]
+        if self._rows >= IMPORT_TARGETS_FROM_ROWS:
+            notes.insert(2, target(done.peak_mb, under=2000, unit=" MB"))
+            notes.insert(1, target(share, at_least=0.5))
+        yield Timing("import", done.seconds, per_row=True, notes=notes)
 
 
-def command(*arguments: object) -> tuple[float, float]:
-    """Seconds, and the most memory in MB."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "eloledger", *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+def compile_kernels(ledger: Path) -> None:
+    """So that no figure includes compiling."""
+    sample = Sample(ledger, Workload(), 1000, "local")
+    command("import", ledger, sample.write_csv())
+    for arguments in (["replay"], ["next", sample.learner], ["mastery"], ["what-if", "--rule=classic"]):
+        command(arguments[0], ledger, *arguments[1:])
 
 
-def write_csv(file: Path, rows: int) -> None:
-    with file.open("wb") as out:
-        for number, batch in enumerate(Workload().batches(rows, BATCH_ROWS)):
-            batch = batch.set_column(4, "skill_ids", pc.binary_join(batch["skill_ids"], ","))
-            pyarrow.csv.write_csv(batch, out, pyarrow.csv.WriteOptions(include_header=not number, quoting_style="none"))
-
-
-def commands(rows: int) -> None:
-    show("--help", f"{min(command('--help')[0] for _ in range(3)):.2f} s")
-    for size in (1000, rows):
-        with scratch() as path:
-            write_csv(file := path.with_name("log.csv"), size)
-            for name, *arguments in (
-                ("import", file),
-                ("replay",),
-                ("sql", "SELECT avg(rating) FROM learners"),
-                ("next", "L" + "0" * 25),
-                ("export", path.with_name("export.parquet")),
-            ):
-                taken, megabytes = command(name, path, *arguments)
-                show(f"{name}, {size:,} attempts", f"{taken:.2f} s", f"{size / taken:,.0f}/s", f"{megabytes:,.0f} MB")
+def run(given: argparse.Namespace) -> None:
+    sections, shapes = given.only or SECTIONS, dict.fromkeys(["uniform", *(given.shape or SHAPES)])
+    sizes = [Size(rows, given.runtime) for rows in given.rows or (1000, 1_000_000)]
+    with scratch() as ledger:
+        compile_kernels(ledger)
+    for section in sections:
+        if section == "fixed":
+            print("\nfixed")
+            commands.show_fixed()
+            continue
+        needs_ray = given.runtime == "ray" and section in ("submit", "import", "calls")
+        with embedded_ray() if needs_ray else nullcontext():
+            for size in sizes:
+                for shape in shapes:
+                    size.run(section, shape)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser = parser_for(__doc__)
+    parser.add_argument("--rows", type=int, action="append", help="by default 1000 and 1000000")
+    parser.add_argument("--only", action="append", choices=SECTIONS)
+    parser.add_argument("--shape", action="append", choices=SHAPES)
     parser.add_argument("--runtime", choices=["ray", "local"], default="ray")
-    parser.add_argument("--only", choices=["shapes", "commands"])
-    options = parser.parse_args()
-    if options.only != "shapes":
-        commands(options.rows)
-    if options.only != "commands":
-        with embedded_ray() if options.runtime == "ray" else nullcontext():
-            shapes(options.rows, options.runtime)
+    run(parser.parse_args())
 
 
 if __name__ == "__main__":

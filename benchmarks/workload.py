@@ -4,6 +4,7 @@ An attempt has the design's nine inputs and 26-character ids. By default 10,000 
 skill at random, so that each attempt updates one learner and one item, as it does in the peers.
 """
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -24,11 +25,15 @@ def ids(prefix: str, numbers: np.ndarray, width: int = 26) -> pa.Array:
     return pc.binary_join_element_wise(prefix, digits, "")
 
 
-def random_ids(random: np.random.Generator, count: int, width: int) -> pa.Array:
-    text = _HEX[random.integers(0, 16, count * width, np.uint8)]
-    return pa.StringArray.from_buffers(
-        count, pa.py_buffer(np.arange(count + 1, dtype=np.int32) * width), pa.py_buffer(text)
-    )
+def uuids(random: np.random.Generator, count: int) -> pa.Array:
+    text = _HEX[random.integers(0, 16, (count, 36), np.uint8)]
+    text[:, [8, 13, 18, 23]] = ord("-")
+    return pa.array(text.view("S36").ravel()).cast(pa.string())
+
+
+@functools.cache
+def _names(count: int) -> pa.Array:
+    return uuids(np.random.default_rng([count, 1]), count)
 
 
 @dataclass(frozen=True)
@@ -38,21 +43,22 @@ class Workload:
     skills: int = 1
     run_length: int = 1
     """How many attempts in a row one learner makes."""
-    random_id_width: int = 0
-    """0 for ascending attempt ids."""
+    skills_per_item: int = 1
+    random_ids: bool = False
+    """Attempts, learners and items have UUIDs, in place of ids that ascend."""
 
     def batch(self, first: int, count: int) -> pa.Table:
         random, numbers = np.random.default_rng(first), np.arange(first, first + count)
         learners = random.integers(0, self.learners, -(-count // self.run_length)).repeat(self.run_length)[:count]
-        items, width = random.integers(0, self.items, count), self.random_id_width
-        skills = ids("skill-", items % self.skills, 12)
+        items, each = random.integers(0, self.items, count), self.skills_per_item
+        skills = ids("skill-", (items[:, None] + np.arange(each)).ravel() % self.skills, 12)
         return pa.table(
             {
-                "attempt_id": random_ids(random, count, width) if width else ids("A", numbers),
-                "learner_id": ids("L", learners),
-                "item_id": ids("I", items),
+                "attempt_id": uuids(random, count) if self.random_ids else ids("A", numbers),
+                "learner_id": _names(self.learners).take(learners) if self.random_ids else ids("L", learners),
+                "item_id": _names(self.items).take(items) if self.random_ids else ids("I", items),
                 "correct": random.random(count) < 0.75,
-                "skill_ids": pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32), skills),
+                "skill_ids": pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * each, skills),
                 "timestamp": pa.array(1_800_000_000_000_000 + 1000 * numbers, pa.timestamp("us", "UTC")),
                 "response_time_ms": random.integers(300, 20_000, count).astype(np.float64),
                 "time_limit_ms": np.full(count, 20_000.0),
