@@ -1,23 +1,23 @@
 """Settles which of a file's valid rows stay, in what order, and under which ids."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger.files import held, identity
+from eloledger.files.ahead import read_ahead
 from eloledger.files.formats import ORDER, Format
+from eloledger.files.held import Held
 from eloledger.files.identity import Rows, Words
 from eloledger.files.tables import BadRow
 from eloledger_ledger.schema import ATTEMPT
 from eloledger_model.errors import InputError
 
 MAX_SKIPPED = 1_000_000
-_PIECES_IN_RUN = 32
-"""Joining pieces on the way stores a learner's id once for them all, and frees their memory for the next."""
 
-Batches = Iterable[tuple[pa.RecordBatch, list[BadRow]]]
+Batches = Iterator[tuple[pa.RecordBatch, list[BadRow]]]
 
 
 class Skipped:
@@ -35,41 +35,41 @@ class Skipped:
             raise InputError(f"more than {MAX_SKIPPED:,} rows are bad, which is too many to skip; {self.rows[0]}")
 
 
-def arranged(batches: Batches, form: Format, skipped: Skipped) -> tuple[pa.RecordBatch, Rows | None, int]:
-    """The rows; which of them to rate, in order, or None for all as they stand; and how many were merged."""
+def arranged(batches: Batches, form: Format, skipped: Skipped) -> tuple[Held, Words | None, Rows | None, int]:
+    """The rows; ids for them if they have none; which to rate, in order, or None for all; and how many were merged."""
     rows, hashes = _gathered(batches, skipped)
+    has_ids = "attempt_id" in rows.schema.names
     numbers, times = _moments(rows, ORDER), _moments(rows, "timestamp")
     merged = conflicts = np.zeros(0, np.int64)
     if form.local_learners:
-        rows = _with_local_learners(rows, identity.fingerprint(hashes))
+        rows.replace(_with_local_learners(rows.joined(), identity.fingerprint(hashes)))
     if form.repeats_for_skills and numbers is not None:
-        rows, merged = _merged(rows)
-    if "attempt_id" in rows.schema.names:
+        gathered, merged = _merged(rows.joined())
+        rows.replace(gathered)
+    if has_ids:
         conflicts = _conflicts(rows, hashes, skipped)
+    elif (moments := times if numbers is None else numbers) is None:
+        identity.tie_to_file(hashes)
     else:
-        if (moments := times if numbers is None else numbers) is None:
-            identity.tie_to_file(hashes)
-        else:
-            identity.tie_to_moments(hashes, moments)
-        rows = rows.append_column("attempt_id", pa.array(hashes))
+        identity.tie_to_moments(hashes, moments)
     keys = [key for key in (numbers, times) if key is not None and not form.in_order]
     order = _order(len(rows), keys, np.append(merged, conflicts))
-    return rows.select([name for name in ATTEMPT.names if name in rows.schema.names]), order, len(merged)
+    rows.keep(ATTEMPT.names)
+    return rows, None if has_ids else hashes, order, len(merged)
 
 
-def _gathered(batches: Batches, skipped: Skipped) -> tuple[pa.RecordBatch, Words]:
+def _gathered(batches: Batches, skipped: Skipped) -> tuple[Held, Words]:
     """Every good row, and a hash for each: of its identity if it has an id, or else of its content."""
-    runs, run, hashes = [], [], []
-    for rows, bad in batches:
+    gathered, hashes = None, bytearray()  # It grows in place, where joining arrays would hold them twice.
+    for rows, bad in read_ahead(batches):
         skipped.add(bad)
         has_ids = "attempt_id" in rows.schema.names
-        run.append(held.packed(rows if has_ids else rows.drop_columns("line")))
-        hashes.append(identity.hashes_of(run[-1], ("learner_id", "attempt_id") if has_ids else identity.CONTENT))
-        if len(run) == _PIECES_IN_RUN:
-            runs.append(held.joined(run))
-    runs += run
-    del run, rows
-    return held.joined(runs, release=True), np.concatenate(hashes)
+        piece = held.packed(rows if has_ids else rows.drop_columns("line"))
+        hashes += identity.hashes_of(piece, ("learner_id", "attempt_id") if has_ids else identity.CONTENT).data
+        gathered = Held(piece.schema) if gathered is None else gathered
+        gathered.add(piece)
+    assert gathered is not None, "even an empty file gives one batch"
+    return gathered, np.frombuffer(hashes, np.uint64)
 
 
 def _merged(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Rows]:
@@ -81,11 +81,10 @@ def _merged(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Rows]:
     return rows, later[numbered]
 
 
-def _moments(rows: pa.RecordBatch, name: str) -> Rows | None:
+def _moments(rows: Held, name: str) -> Rows | None:
     """The column as integers to sort by. A row without one stays with the row above it."""
-    if name not in rows.schema.names or rows[name].null_count == len(rows):
+    if name not in rows.schema.names or (values := rows.column(name).cast(pa.int64())).null_count == len(rows):
         return None
-    values = rows[name].cast(pa.int64())
     moments: Rows = (pc.fill_null_backward(pc.fill_null_forward(values)) if values.null_count else values).to_numpy()
     return moments if moments.any() else None
 
@@ -124,11 +123,12 @@ def _with_local_learners(rows: pa.RecordBatch, fingerprint: int) -> pa.RecordBat
     return rows.set_column(rows.schema.get_field_index("learner_id"), "learner_id", learners)
 
 
-def _conflicts(rows: pa.RecordBatch, identities: Words, skipped: Skipped) -> Rows:
+def _conflicts(all_rows: Held, identities: Words, skipped: Skipped) -> Rows:
     """Rows that use a learner's attempt id again for another answer. Exact repeats stay, and count once."""
     later, firsts, _ = identity.repeats(identities)
     if not len(later):
         return later
+    rows = all_rows.joined()
     fields = [name for name in ATTEMPT.names if name not in ("attempt_id", "skill_ids")]
     differs = identity.hashes_of(rows.take(later), fields) != identity.hashes_of(rows.take(firsts), fields)
     by_line = np.argsort(later[differs])[: MAX_SKIPPED + 1]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from eloledger.files import identity
+from eloledger.files import held, identity
 from eloledger.files.arrange import Skipped, arranged
 from eloledger.files.fields import Reader, Stated
 from eloledger.files.formats import EXPORT, FORMATS, Format, as_exported, recognise
-from eloledger.files.identity import Rows
+from eloledger.files.identity import Rows, Words
 from eloledger.files.sources import Header, Source, Sources, chosen, require
 from eloledger.files.tables import BadRow, open_table
 from eloledger.intake import rules
@@ -35,7 +35,9 @@ class AttemptFile:
     """The headers of the columns that were not read."""
     merged: int
     """Rows that only repeated an answer for another of its skills."""
-    _rows: pa.RecordBatch = field(repr=False)
+    _rows: held.Held = field(repr=False)
+    _ids: Words | None = field(repr=False)
+    """For rows that came without."""
     _order: Rows | None = field(repr=False)
     """The rows to give, unless that is all of them as they stand."""
     _defaults: dict[str, pa.Scalar] = field(repr=False)
@@ -51,16 +53,23 @@ class AttemptFile:
         return pa.concat_tables(self.batches(1 << 18)) if len(self) else self._batch(0, 0)
 
     def _batch(self, start: int, count: int) -> pa.Table:
-        part = slice(start, start + count)
-        rows = self._rows[part] if self._order is None else self._rows.take(self._order[part])
-        columns = dict(zip(rows.schema.names, rows.columns, strict=True))
-        if columns["attempt_id"].type == pa.uint64():
-            columns["attempt_id"] = identity.as_text(columns["attempt_id"].to_numpy())
-        if "skill_ids" in columns:  # A slice of lists keeps every row's values, and the cast would unpack them all.
-            columns["skill_ids"] = pa.concat_arrays([columns["skill_ids"]])
+        part: slice | Rows
+        if self._order is None:
+            part, pieces = slice(start, start + count), list(self._rows.between(start, start + count))
+        else:
+            part = self._order[start : start + count]
+            pieces = [self._rows.joined().take(part)]
+        columns = {
+            name: held.unpacked(name, [piece[name] for piece in pieces], ATTEMPT.field(name).type)
+            for name in self._rows.schema.names
+        }
+        if self._ids is not None:
+            columns["attempt_id"] = identity.as_text(self._ids[part])
         for name, value in self._defaults.items():
-            columns[name] = columns[name].fill_null(value) if name in columns else pa.repeat(value, len(rows))
-        return pa.table({each.name: columns[each.name].cast(each.type) for each in ATTEMPT if each.name in columns})
+            columns[name] = (
+                columns[name].fill_null(value) if name in columns else pa.repeat(value, len(columns["correct"]))
+            )
+        return pa.table({name: columns[name] for name in ATTEMPT.names if name in columns})
 
 
 def read_attempts(
@@ -92,7 +101,7 @@ def read_attempts(
     if form == EXPORT:
         sources = as_exported(opened, sources)
     reader, skipped = Reader(opened, sources, stated), Skipped(skip_invalid)
-    rows, order, merged = arranged(reader.batches(), form, skipped)
+    rows, ids, order, merged = arranged(reader.batches(), form, skipped)
     file = AttemptFile(
         format=f"{form.name} ({opened.kind})" if form.name else opened.kind,
         not_answers=reader.not_answers,
@@ -100,6 +109,7 @@ def read_attempts(
         skipped=sorted(skipped.rows, key=lambda row: row.line),
         ignored=[name for at, name in enumerate(opened.names) if name and at not in reader.wanted],
         _rows=rows,
+        _ids=ids,
         _order=order,
         _defaults=defaults,
     )

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger.files import guards, spellings, times
+from eloledger.files.edges import may_start_with
 from eloledger.files.formats import NOT_AN_ANSWER, ORDER
 from eloledger.files.sources import Source, Sources
 from eloledger.files.spellings import AmbiguousError, Convention
@@ -147,10 +148,9 @@ def _finite(values: pa.Array) -> tuple[pa.Array, Causes]:
 
 def _without_zeros(cells: pa.Array) -> pa.Array:
     """Logs without times write 0 for them."""
-    if cells.type != pa.string() and not is_number(cells.type):
-        return cells
-    zero = spellings.among(cells, ("0", "0.0")) if cells.type == pa.string() else pc.equal(cells, 0)
-    return pc.if_else(zero, None, cells) if zero.true_count else cells
+    if cells.type == pa.string():
+        return spellings.without(cells, ("0", "0.0"))
+    return pc.if_else(pc.equal(cells, 0), None, cells) if is_number(cells.type) else cells
 
 
 class Reader:
@@ -176,6 +176,8 @@ class Reader:
 
     def _answers(self, piece: Piece) -> Piece:
         if "correct" not in self._fields or (outcomes := self._fields["correct"].cells(piece)).type != pa.string():
+            return piece
+        if not may_start_with(outcomes, (NOT_AN_ANSWER, NOT_AN_ANSWER.upper())):
             return piece
         answers = pc.invert(spellings.among(pc.ascii_lower(outcomes), (NOT_AN_ANSWER,)))
         self.not_answers += answers.false_count

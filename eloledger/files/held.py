@@ -1,5 +1,9 @@
 """Holds a whole file's rows in little memory, so that they can be checked and sorted before any is written."""
 
+import bisect
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +11,64 @@ import pyarrow.compute as pc
 from eloledger.files.identity import Rows
 
 _REPEATING = ("learner_id", "item_id", "session_id", "input_method", "selection")
+
+
+class Held:
+    """Rows in the pieces that they came in, each column of each in the narrowest type that holds it exactly."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self.schema = schema
+        self._pieces: list[pa.RecordBatch] = []
+        self._ends = [0]
+
+    def __len__(self) -> int:
+        return self._ends[-1]
+
+    def add(self, rows: pa.RecordBatch) -> None:
+        self._pieces.append(pa.record_batch(list(map(_narrowed, rows.columns)), rows.schema.names))
+        self._ends.append(len(self) + len(rows))
+
+    def keep(self, names: Iterable[str]) -> None:
+        kept = [name for name in names if name in self.schema.names]
+        self.schema = pa.schema(map(self.schema.field, kept))
+        self._pieces = [piece.select(kept) for piece in self._pieces]
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        to = self.schema.field(name).type
+        return pa.chunked_array([piece[name].cast(to) for piece in self._pieces], to)
+
+    def between(self, start: int, stop: int) -> Iterator[pa.RecordBatch]:
+        for at in range(bisect.bisect_right(self._ends, start) - 1, len(self._pieces)):
+            if (first := self._ends[at]) >= stop:
+                return
+            yield self._pieces[at][max(start - first, 0) : stop - first]
+
+    def joined(self) -> pa.RecordBatch:
+        """One batch of them all, held in their place. Each column's parts are freed as soon as they are copied."""
+        if len(self._pieces) > 1 or self._pieces[0].schema != self.schema:
+            parts = {name: [piece[name] for piece in self._pieces] for name in self.schema.names}
+            self._pieces, columns = [], {}
+            for field in self.schema:
+                too_long = field.name == "attempt_id" and sum(ids.nbytes for ids in parts[field.name]) >= 2**31
+                to = pa.large_string() if too_long else field.type
+                columns[field.name] = pa.concat_arrays([part.cast(to) for part in parts.pop(field.name)])
+                pa.default_memory_pool().release_unused()
+            self.replace(pa.record_batch(columns))
+        return self._pieces[0]
+
+    def replace(self, rows: pa.RecordBatch) -> None:
+        self.schema, self._pieces, self._ends = rows.schema, [rows], [0, len(rows)]
+
+
+def _narrowed(values: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        return pa.DictionaryArray.from_arrays(_narrowed(values.indices), values.dictionary, safe=False)
+    if values.type in (pa.int32(), pa.int64(), pa.float64()):
+        for to in (pa.int8(), pa.int16(), pa.int32()):
+            with suppress(pa.ArrowInvalid):
+                values[-64:].cast(to)  # Arrow is slow to fail on a long column.
+                return values.cast(to)
+    return values
 
 
 def packed(rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -21,21 +83,10 @@ def _packed(name: str, values: pa.Array) -> pa.Array:
     return values.dictionary_encode() if name in _REPEATING else values
 
 
-def joined(batches: list[pa.RecordBatch], release: bool = False) -> pa.RecordBatch:
-    """One batch of them all. Empties the list, and frees each column's parts as soon as they are copied.
-
-    `release` hands that memory back to the system, for when no more pieces will need it.
-    """
-    parts = {name: [batch[name] for batch in batches] for name in batches[0].schema.names}
-    batches.clear()
-    if sum(ids.nbytes for ids in parts.get("attempt_id", ())) >= 2**31:
-        parts["attempt_id"] = [ids.cast(pa.large_string()) for ids in parts["attempt_id"]]
-    columns = {}
-    for name in list(parts):
-        columns[name] = pa.concat_arrays(parts.pop(name))
-        if release:
-            pa.default_memory_pool().release_unused()
-    return pa.record_batch(columns)
+def unpacked(name: str, parts: list[pa.Array], to: pa.DataType) -> pa.Array:
+    if name == "skill_ids":  # A slice of lists keeps every row's values, and the cast would unpack them all.
+        parts = [pa.concat_arrays([part]) for part in parts]
+    return pa.chunked_array([part.cast(to) for part in parts], to).combine_chunks()
 
 
 def with_skills_gathered(rows: pa.RecordBatch, later: Rows, firsts: Rows) -> pa.RecordBatch:

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eloledger.files.edges import may_start_with
 from eloledger.intake.casts import cast_or_null, matching
 
 T = TypeVar("T")
@@ -53,15 +54,18 @@ def among(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
     return pc.is_in(text, pa.array(words))
 
 
+def without(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
+    """The text, with null in place of these words."""
+    return pc.if_else(among(text, words), None, text) if may_start_with(text, words) else text
+
+
 def present(text: pa.Array) -> pa.Array:
     """The text without the words that tools write for a missing value."""
-    absent = among(text, _ABSENT)
-    return pc.if_else(absent, None, text) if absent.true_count else text
+    return without(text, _ABSENT)
 
 
 def truths(text: pa.Array) -> pa.Array:
-    found = pc.index_in(pc.ascii_lower(text), pa.array(_TRUE + _FALSE))
-    return pc.less(found, len(_TRUE))
+    return pc.less(pc.index_in(pc.ascii_lower(text), pa.array(_TRUE + _FALSE)), len(_TRUE))
 
 
 def numbers(text: pa.Array, decimal: Convention[str], doubt_points: bool = False) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eloledger.files import read_attempts, read_items
-from eloledger.files.tables import open_table, rows_of
+from eloledger.files.tables import base, delimited, open_table, rows_of
 from eloledger_model.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("any_blocks")
@@ -148,3 +148,30 @@ def test_a_catalog(save):
     ]:
         with pytest.raises(InputError, match=message):
             read_items(save(content))
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_rows_come_back_exactly_however_they_were_held(save, monkeypatch, shuffled):
+    monkeypatch.setattr(base, "BLOCK_CHARACTERS", 12_000)
+    draw = random.Random(5)
+    spans = [size for size in (100, 30_000, 2**31 + 9, 2**52, 2) for _ in range(400)]
+    rows = [
+        (f"a{number}", f"l{draw.randrange(span)}", draw.randrange(span) / (1 + (span == 2)), draw.randrange(span))
+        for number, span in enumerate(spans)
+    ]
+    lines = [f"{','.join(map(str, row))},i,1,{1_700_000_000 + number}\n" for number, row in enumerate(rows)]
+    fields = ["attempt_id", "learner_id", "response_time_ms", "sequence_index_in_session"]
+    text = "".join(draw.sample(lines, len(lines)) if shuffled else lines)
+    batches = read_attempts(save(f"{','.join(fields)},item_id,correct,timestamp\n{text}")).batches(170)
+    assert [tuple(row.values()) for batch in batches for row in batch.select(fields).to_pylist()] == rows
+
+
+def test_a_block_with_odd_rows_is_read_in_parts_with_the_same_result(save, monkeypatch):
+    draw = random.Random(6)
+    cells = ["a"] * 30 + ['"two\nlines"', "too,many", '"open', " padded\u00a0", '"q"']
+    path = save("learner_id,item_id,correct\n" + "".join(f"{draw.choice(cells)},i{n},1\n" for n in range(400)))
+    whole = read_attempts(path, skip_invalid=True)
+    monkeypatch.setattr(delimited, "_PART_CHARACTERS", 40)
+    parts = read_attempts(path, skip_invalid=True)
+    assert whole.skipped and (parts.table(), parts.skipped) == (whole.table(), whole.skipped)
+    assert "padded" in whole.table()["learner_id"].to_pylist()

@@ -4,13 +4,14 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eloledger.files.ahead import read_ahead
+from eloledger.files.edges import may_be_padded, may_start_with
 from eloledger.files.tables import sqlite
 from eloledger.files.tables.base import BadRow, Piece, Table, blocks, opened
 from eloledger.files.tables.delimited import Delimited
@@ -68,7 +69,7 @@ def open_table(
 
 def rows_of(table: Table, wanted: Sequence[int], trim: bool = True) -> Iterator[Piece]:
     """These columns, without the spaces around text, and without empty rows and repeats of the header."""
-    for piece in _read_ahead(table.pieces(wanted)):
+    for piece in read_ahead(table.pieces(wanted)):
         columns = {at: _trimmed(values) if trim else values for at, values in piece.columns.items()}
         keep = ~_repeats_header(table.names, columns)
         if isinstance(table, Delimited) and all(values.null_count for values in columns.values()):
@@ -76,21 +77,13 @@ def rows_of(table: Table, wanted: Sequence[int], trim: bool = True) -> Iterator[
         yield piece._replace(columns=columns).only(keep)
 
 
-def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Parses the next piece on another core while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, pieces, None)
-        while (piece := coming.result()) is not None:
-            coming = pool.submit(next, pieces, None)
-            yield piece
-
-
 def _trimmed(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if values.type not in (pa.string(), pa.large_string(), pa.string_view()):
         return values
-    values = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    values = values.cast(pa.string())
+    values = pc.utf8_trim_whitespace(values) if may_be_padded(values) else values
     filled = pc.binary_length(values).cast(pa.bool_())
     return pc.if_else(filled, values, None) if filled.false_count else values
 
@@ -102,5 +95,7 @@ def _repeats_header(names: list[str], columns: dict[int, pa.Array]) -> np.typing
         if values.type != pa.string() or not same.any():
             return np.zeros_like(same)
         header = names[at].encode(errors="replace").decode()
+        if header and not may_start_with(values, (header, "\ufeff")):
+            return np.zeros_like(same)
         same &= pc.equal(pc.utf8_ltrim(values, "\ufeff"), header).fill_null(False).to_numpy(zero_copy_only=False)
     return same

@@ -16,7 +16,7 @@ from eloledger.intake.rules import NOT_UTF8, shown
 from eloledger_model.errors import InputError
 
 MAX_LINE_CHARACTERS = 1 << 24
-BLOCK_CHARACTERS = 1 << 21
+BLOCK_CHARACTERS = 1 << 23
 WRONG_ENCODING = f"{NOT_UTF8}: name the file's encoding with --encoding, such as cp1252 or utf-16"
 
 
@@ -87,7 +87,7 @@ def blocks(path: Path, encoding: str, size: int | None = None) -> Iterator[tuple
             block = (block.removeprefix("\ufeff") if line == 1 else block) + rest
             block = block if block.endswith("\n") else block + "\n"
             yield line, block
-            line += block.count("\n")
+            line += int(np.count_nonzero(np.frombuffer(as_bytes(block), np.uint8) == ord("\n")))  # Outruns `count`.
 
 
 def as_bytes(text: str) -> bytes:

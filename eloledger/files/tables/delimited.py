@@ -19,6 +19,7 @@ from eloledger.intake.shapes import squeezed
 
 MAX_TITLE_LINES = 100
 MAX_LINES_IN_ROW = 1000
+_PART_CHARACTERS = 1 << 18
 _KINDS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 
 
@@ -44,18 +45,27 @@ class Delimited:
 
     def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
         unread, unread_line = "", 0
-        for line, block in blocks(self._path, self._encoding):
-            if line <= self._header_line:
-                *above, block = block.split("\n", self._header_line - line + 1)
-                line += len(above)
-            line, block = line - unread.count("\n"), unread + block
-            piece, unread = self._by_arrow(line, block, wanted), ""
-            if piece is None:
+        for line, block, piece in self._parsed(wanted):
+            if piece is None or unread:
+                line, block = line - unread.count("\n"), unread + block
                 piece, unread = self._by_row(line, block, wanted, more=True)
                 unread_line = line + block.count("\n") - unread.count("\n")
             yield piece
         if unread:
             yield self._by_row(unread_line, unread, wanted, more=False)[0]
+
+    def _parsed(self, wanted: Sequence[int]) -> Iterator[tuple[int, str, Piece | None]]:
+        """The blocks below the header, with what Arrow makes of each. One that it refuses is tried again in parts."""
+        for line, block in blocks(self._path, self._encoding):
+            if line <= self._header_line:
+                *above, block = block.split("\n", self._header_line - line + 1)
+                line += len(above)
+            if (piece := self._by_arrow(line, block, wanted)) is not None:
+                yield line, block, piece
+                continue
+            for part in _parts(block):
+                yield line, part, self._by_arrow(line, part, wanted)
+                line += part.count("\n")
 
     def _by_arrow(self, line: int, block: str, wanted: Sequence[int]) -> Piece | None:
         separator = self.separator
@@ -125,6 +135,14 @@ class Delimited:
         if any(map(str.strip, itertools.islice(cells, width if len(cells) > width else 0, None))):
             return f"has {len(cells)} cells where the header has {width}"
         return None
+
+
+def _parts(block: str) -> Iterator[str]:
+    start = 0
+    while start < len(block):
+        end = block.find("\n", start + _PART_CHARACTERS) + 1 or len(block)
+        yield block[start:end]
+        start = end
 
 
 def _header(text: str, separator: str) -> list[str]:
