@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from eloledger import arguments
 from eloledger.records import Location
 from eloledger_ledger.cut import Cut
-from eloledger_ledger.rows import columns_of
 from eloledger_ledger.store import store_at
+from eloledger_model.columns import columns_of
 from eloledger_model.errors import InputError
 from eloledger_replay.reading import on_cut
 from eloledger_replay.search import latest_rows

@@ -1,13 +1,15 @@
 """What authors have said of their items. It fills in what an attempt leaves out, and gives a new item its start."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger_actors.verdicts import same_values
-from eloledger_ledger.rows import concat, conform, with_columns
+from eloledger_ledger.rows import concat, conform, taken, wrapped
 from eloledger_ledger.schema import CATALOG, FILLABLE
-from eloledger_model.answers import column
+from eloledger_model.columns import Columns, column, columns_of
 from eloledger_model.keys import keys_of
 from eloledger_model.priors import level_difficulty, prior_error
 from eloledger_model.settings import Settings
@@ -21,9 +23,7 @@ class Catalog:
     def __init__(self) -> None:
         self._index = Table(np.dtype(np.float64))  # It also holds the limit that applies, or 0.
         self._items = pa.RecordBatch.from_pylist([], CATALOG)
-
-    def __len__(self) -> int:
-        return len(self._items)
+        self._known: Columns = {}  # Those of its columns that say anything of an attempt.
 
     def limits_ms(self, keys: Array) -> Array:
         """Each item's time limit, or NaN."""
@@ -46,6 +46,8 @@ class Catalog:
         sources = np.arange(len(self._index))
         sources[slots] = len(self._items) + np.arange(len(items))
         self._items = concat([self._items, items]).take(sources)
+        columns = columns_of(self._items)
+        self._known = {name: columns[name] for name in (*FILLABLE, *_CONTEXT) if column(columns, name) is not None}
 
     def starts(self, items: pa.RecordBatch, settings: Settings, states: Table) -> Array:
         """The state that each of these items would start in: at its difficulty, or else its level's, if it has one."""
@@ -60,30 +62,24 @@ class Catalog:
             starts["error"][known] = prior_error(settings, given)
         return starts
 
-    def fill(self, rows: pa.RecordBatch, keys: Array) -> pa.RecordBatch:
-        """The attempts with all that the catalog adds to them."""
-        if not len(self):
-            return rows
-        slots, added = self._slots(keys), {}
-        filled = np.zeros(len(rows), np.int8)
+    def additions(self, rows: Columns, keys: Array) -> Columns:
+        """The columns that the catalog adds to these attempts, or fills in."""
+        if not self._known:
+            return {}
+        slots, added, filled = self._slots(keys), {}, np.zeros(len(keys), np.int8)
         for bit, name in enumerate(FILLABLE):
-            given, known = column(rows, name), column(self._items, name)
-            if known is not None and (given is None or given.null_count):
-                known = known.take(slots)
-                used = known.is_valid() if given is None else pc.and_(known.is_valid(), given.is_null())
-                filled |= used.to_numpy(zero_copy_only=False).view(np.int8) << bit
+            if name in self._known and ((given := column(rows, name)) is None or given.null_count):
+                known = taken(self._known[name], slots)
                 added[name] = known if given is None else pc.coalesce(given, known)
+                filled |= (_is_valid(known) & (given is None or ~_is_valid(given))) << np.int8(bit)
         if added:
-            added["filled"] = pa.array(filled)
-        for name, row_name in _CONTEXT.items():
-            if (known := column(self._items, name)) is not None:
-                added[row_name] = known.take(slots)
-        return with_columns(rows, added)
+            added["filled"] = wrapped(filled, pa.int8())
+        return added | {_CONTEXT[name]: taken(self._known[name], slots) for name in _CONTEXT if name in self._known}
 
-    def _slots(self, keys: Array) -> pa.Array:
+    def _slots(self, keys: Array) -> Array | pa.Array:
+        """With null for an item that is not registered."""
         slots = self._index.find(keys)
-        missing = slots == MISSING
-        return pa.array(slots, mask=missing if missing.any() else None)
+        return pa.array(slots, mask=missing) if np.count_nonzero(missing := slots == MISSING) else slots
 
     def _level_means(self, states: Table) -> dict[str, float]:
         """Summed in the order of registration, so that the same history always gives the same bits."""
@@ -93,3 +89,7 @@ class Catalog:
         codes = levels.indices.to_numpy()
         means = np.bincount(codes, now["difficulty"][rated]) / np.bincount(codes)
         return dict(zip(levels.dictionary.to_pylist(), means.tolist(), strict=True))
+
+
+def _is_valid(values: pa.Array) -> Any:
+    return values.is_valid().to_numpy(False) if values.null_count else np.True_

@@ -23,7 +23,6 @@ from eloledger_ledger.erasure import Receipt
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.rows import BATCH_ROWS, conform, repeated, with_columns
 from eloledger_ledger.schema import CATALOG, ROW
-from eloledger_model.answers import state_keys
 from eloledger_model.errors import InputError
 from eloledger_model.keys import keys_of
 from eloledger_model.rating import start_items
@@ -152,13 +151,12 @@ class Controls:
 
     async def adjust(self, rows: pa.RecordBatch) -> None:
         """Commits adjustments, inside `drained`. Each `BATCH_ROWS` of them count whole or not at all."""
-        rating_per = self._journal.writer.manifest.versions[0].rating_per
         for start in range(0, len(rows), BATCH_ROWS):
             batch = conform(rows.slice(start, BATCH_ROWS), ROW)
             while True:
                 await self._pulse.until(lambda: self._supervisor.settled(self._supervisor.posts))
                 try:
-                    await self._turns.adjust(batch, state_keys(batch, rating_per))
+                    await self._turns.adjust(batch)
                 except ShardLostError:
                     continue
                 break
@@ -172,7 +170,7 @@ class Controls:
             keys, states = await self._start(changed)
             await self._journal.write(self._journal.writer.register, changed, self._journal.last_stamp)
             inventory.register(changed)
-            inventory.update(keys, states)
+            inventory.bank.update(keys, states)
         return len(changed)
 
     async def _start(self, items: pa.RecordBatch) -> tuple[Array, Array]:

@@ -100,8 +100,8 @@ class Coordinator:
             self.supervisor.start(await self._runtime.offload(self._learners_shards))
         self._inventory.register(await self._runtime.offload(writer.manifest.catalog, writer.store))
         for answered, records in await self.supervisor.ask(dict.fromkeys(topology.shards("item"), ("describe",))):
-            self._inventory.meet(answered.rows)
-            self._inventory.update(records[list(KEY.names or ())].astype(KEY), records["state"].view(ITEM))
+            self._inventory.meet(answered)
+            self._inventory.bank.update(records[list(KEY.names or ())].astype(KEY), records["state"].copy().view(ITEM))
         await self.supervisor.ask(dict.fromkeys(self.supervisor.posts, ("status",)))
         self.alarms.handle(_SEAL, self._seal)
         self.alarms.handle(_SNAPSHOT, self._snapshot)

@@ -12,10 +12,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from eloledger_actors.committing import make_commit
 from eloledger_actors.item_shard import ItemShard
 from eloledger_actors.learner_shard import LearnerShard
-from eloledger_actors.messages import Charter
+from eloledger_actors.messages import Charter, Commit, Committed, Place
 from eloledger_actors.shard import Shard
+from eloledger_ledger.store import FolderStore, Store
 from eloledger_model.errors import EloledgerError
 
 T = TypeVar("T")
@@ -75,10 +77,9 @@ class Host(ABC):
 
     def ask(self, method: str, *arguments: Any) -> asyncio.Future[Any]:
         """Sends a call now. The answer is its result, the error that it raised, or `ShardLostError`."""
-        answer = asyncio.get_running_loop().create_future()
-        answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # It may go unread.
+        answer = self.ended.get_loop().create_future()
         if self.ended.done():
-            answer.set_exception(ShardLostError(self.ended.result()))
+            _fail(answer, ShardLostError(self.ended.result()))
             return answer
         if self._flush:
             self._flush.cancel()
@@ -98,7 +99,7 @@ class Host(ABC):
             self.ended.set_result(reason)
             for answer in self._waiting:
                 if not answer.done():
-                    answer.set_exception(ShardLostError(reason))
+                    _fail(answer, ShardLostError(reason))
             self._stop()
 
     def _send_posted(self) -> None:
@@ -111,7 +112,7 @@ class Host(ABC):
             if error is None:
                 answer.set_result(result)
             else:
-                answer.set_exception(error)
+                _fail(answer, error)
         if error is not None and not (method == "commit" and isinstance(error, EloledgerError)):
             self.end(error)
 
@@ -124,10 +125,18 @@ class Host(ABC):
         """Tries to stop the shard. Nothing depends on success."""
 
 
+def _fail(answer: asyncio.Future[Any], error: BaseException) -> None:
+    answer.set_exception(error)
+    answer.exception()  # It may go unread.
+
+
 class LocalHost(Host):
     def __init__(self, charter: Charter) -> None:
         super().__init__()
         self._mailbox = Mailbox(charter)
+
+    def post(self, method: str, *arguments: Any) -> None:
+        self.ask(method, *arguments)
 
     def _send(self, number: int, calls: list[Call], reply: Callable[[Any, BaseException | None], None]) -> None:
         try:
@@ -144,8 +153,6 @@ class LocalHost(Host):
 class Runtime:
     """The local runtime, in which shards share the caller's process. Other runtimes start from it."""
 
-    shards_are_remote = False
-
     def spawn(self, charter: Charter) -> Host:
         return LocalHost(charter)
 
@@ -155,6 +162,12 @@ class Runtime:
     def offload(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         """Runs slow work beside the event loop."""
         return asyncio.to_thread(work, *arguments)
+
+    async def commit(self, store: Store, commit: Commit, place: Place) -> Committed:
+        """A disk syncs in less time than a thread takes to wake, and hand back."""
+        if isinstance(store, FolderStore):
+            return make_commit(store, commit, place)
+        return await self.offload(make_commit, store, commit, place)
 
     def on_every_machine(self, work: Callable[[], None]) -> None:
         """Does work wherever a shard may have kept its cache. This blocks, so it is for `offload`."""

@@ -43,10 +43,6 @@ class Inventory:
         if unknown.any():
             self._describe(conform(first_answers.filter(unknown), CATALOG))
 
-    def update(self, keys: Array, states: Array) -> None:
-        known = self.bank.items.find(keys) != MISSING
-        self.bank.update(*((keys, states) if known.all() else (keys[known], states[known])))
-
     def table(self, slots: Array) -> pa.RecordBatch:
         """The items' descriptions and live states. The difficulty that an author gave is `start_difficulty`."""
         described, states = self.catalog.lookup(self.bank.items.keys.take(slots)), self.bank.items.states.take(slots)

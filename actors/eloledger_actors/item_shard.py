@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from eloledger_actors.committing import make_commit
-from eloledger_actors.messages import Commit, Committed, Packed, Place, Settlement
+from eloledger_actors.messages import Commit, Committed, Place, Settlement
 from eloledger_actors.runs import Saved
 from eloledger_actors.shard import Shard
 from eloledger_actors.states import States
@@ -36,19 +36,16 @@ class ItemShard(Shard):
 
     def commit(self, commit: Commit, place: Place) -> Committed:
         """It reads nothing of this shard's own, so it may come before `recover`."""
-        return make_commit(self.charter.store, commit, place)
+        return make_commit(self.charter.store, commit, place)._replace(written=None)
 
     def settle(self, turn: int, settlement: Settlement | None) -> None:
         super().settle(turn, settlement)
         if settlement and settlement.newcomers:
-            self._note(settlement.newcomers.rows)
+            self._answered.append(settlement.newcomers)
 
-    def describe(self) -> tuple[Packed, Array]:
+    def describe(self) -> tuple[pa.RecordBatch, Array]:
         """The items that have been answered, and the record of every item."""
-        return Packed(concat(self._answered)), self.between("item", 0, 2**64 - 1)
-
-    def _note(self, first_answers: pa.RecordBatch) -> None:
-        self._answered.append(deserialize(serialize(first_answers)))  # A copy, which holds no message in memory.
+        return concat(self._answered), self.between("item", 0, 2**64 - 1)
 
     def _load(self, parts: dict[str, list[Saved]]) -> None:
         self._states["item"] = States(self._cache, ITEM, None, parts.get("item", []))
@@ -69,7 +66,7 @@ class ItemShard(Shard):
         states = self._states["item"].get(keys)
         answers = kinds_of(rows) != ITEM_ADJUSTMENT
         if not states["attempts"].all():
-            self._note(newcomers(rows.filter(answers), slots[answers], states)[0])
+            self._answered.append(newcomers(rows.filter(answers), slots[answers], states)[0])
         last_rows = np.zeros(len(keys), np.int64)
         np.maximum.at(last_rows, slots, np.arange(len(rows)))
         for name in ("difficulty", "error"):

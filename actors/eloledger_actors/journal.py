@@ -27,7 +27,7 @@ _UNKNOWN_ROW = "the repeat index names a row that the ledger does not have"
 @dataclass
 class Log:
     name: str
-    frames: int = 0
+    size: int = 0
     last_stamp: int = 0
     closed: bool = False
 
@@ -66,10 +66,10 @@ class Journal:
             log = Log(log_name(self.writer.epoch, next(self._serials)))
             self._logs.append(log)
         log.last_stamp = max(log.last_stamp, stamp)
-        log.frames += 1
-        return log, Place(log.name, log.frames - 1, self.writer.fence)
+        return log, Place(log.name, log.size, self.writer.fence)
 
-    def committed(self, shard: ShardName | None, log: Log, stamp: int, rows: pa.RecordBatch) -> None:
+    def committed(self, shard: ShardName | None, log: Log, stamp: int, rows: pa.RecordBatch, frame_bytes: int) -> None:
+        log.size += frame_bytes
         self._idle_logs[shard] = log
         self._in_flight.remove(stamp)
         bisect.insort(self.unsealed, (stamp, rows), key=_stamp)

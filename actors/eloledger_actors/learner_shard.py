@@ -11,7 +11,8 @@ from eloledger_actors.runs import Saved
 from eloledger_actors.shard import Shard
 from eloledger_actors.states import States, resident_bytes
 from eloledger_ledger.rows import stamps_of
-from eloledger_model.answers import RULE_INPUTS, Sides, answers_of, state_keys
+from eloledger_model.answers import RULE_INPUTS, Sides, answers_of, names_in, state_keys
+from eloledger_model.columns import columns_of
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.keys import attempt_keys, keys_of
 from eloledger_model.settings import Settings, rulebook
@@ -35,6 +36,7 @@ class LearnerShard(Shard):
         self._shown: dict[int, Array] = {}
 
     def lend(self, turn: int, keys: dict[str, Array], attempts: Array | None = None) -> Loan:
+        """`attempts` are the first halves of the attempts' keys."""
         loan = super().lend(turn, keys)
         if attempts is None:
             return loan
@@ -45,8 +47,7 @@ class LearnerShard(Shard):
         super().settle(turn, settlement)
         attempts = self._shown.pop(turn, None)
         if attempts is not None and settlement and settlement.stamps is not None:
-            written = np.flatnonzero(settlement.stamps)
-            self._index.add(attempts.take(written), settlement.stamps[written])
+            self._index.add(attempts, settlement.stamps)
 
     def _load(self, parts: dict[str, list[Saved]]) -> None:
         limits, most_resident = self.charter.limits, None
@@ -69,13 +70,14 @@ class LearnerShard(Shard):
         if not mine.any():
             return
         rows, learners = rows.filter(mine), learners.take(np.flatnonzero(mine))
-        keys = state_keys(rows, versions[0].rating_per, learners)
+        names = names_in(columns := columns_of(rows), learners)
+        keys = state_keys(columns, names, versions[0].rating_per)
         (learner_keys, learner_slots), (skill_keys, skill_slots) = distinct(keys.learner), distinct(keys.skill)
         items = np.zeros(len(rows), ITEM)
         for name in ("difficulty", "error"):
             items[name] = rows[f"item_{name}_before"].to_numpy(zero_copy_only=False)
         states = Sides(self._states["learner"].get(learner_keys), self._states["skill"].get(skill_keys), items)
-        answers = answers_of(rows, Sides(learner_slots, skill_slots, np.arange(len(rows))), keys.item)
+        answers = answers_of(columns, Sides(learner_slots, skill_slots, np.arange(len(rows), dtype=np.int32)), names)
         kinds = kinds_of(rows)
         ratings = advance(rulebook(versions), rows, kinds, answers, states)[_RATING_AFTER]
         if not np.array_equal(ratings, rows["learner_rating_after"].to_numpy(zero_copy_only=False), equal_nan=True):
@@ -83,4 +85,4 @@ class LearnerShard(Shard):
         self._set("learner", learner_keys, states.learner)
         self._set("skill", skill_keys, states.skill)
         attempts = np.flatnonzero(kinds == ATTEMPT)
-        self._index.add(attempt_keys(learners, rows["attempt_id"]).take(attempts), stamps_of(rows)[attempts])
+        self._index.add(attempt_keys(learners, rows["attempt_id"])["hash"][attempts], stamps_of(rows)[attempts])

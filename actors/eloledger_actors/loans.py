@@ -1,22 +1,22 @@
 """Borrows a turn's states from their owners, and gives them back. One message goes each way to each owner."""
 
-from dataclasses import dataclass
+import asyncio
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from eloledger_actors.hosts import Host
-from eloledger_actors.messages import Loan, Packed, Settlement
+from eloledger_actors.messages import NO_SUSPECTS, Loan, Settlement
 from eloledger_actors.supervisor import Supervisor
-from eloledger_actors.topology import ShardName, Topology
+from eloledger_actors.topology import ALL, Positions, ShardName, Topology, share_of
 from eloledger_model.answers import STATES, Sides
 from eloledger_model.arrays import put
 from eloledger_model.state import Array
 
 OWNER = {"learner": "learner", "skill": "learner", "item": "item"}
 
-_MANY_STATES = 16_384
+_MANY_ROWS = 1024
 
 
 class Spread:
@@ -24,8 +24,8 @@ class Spread:
 
     def __init__(self, topology: Topology, supervisor: Supervisor, keys: dict[str, Array]) -> None:
         self._keys = keys
-        self.shares: dict[ShardName, dict[str, Array]] = {}
-        """For each owner and side, the positions of its keys."""
+        self.shares: dict[ShardName, dict[str, Positions]] = {}
+        """For each owner and side, which of the keys are its own."""
         for side, side_keys in keys.items():
             for name, positions in topology.route(OWNER[side], side_keys).items():
                 if name in supervisor.posts:
@@ -33,62 +33,71 @@ class Spread:
 
     def share(self, name: ShardName, values: dict[str, Array]) -> dict[str, Array]:
         """The owner's part of the keys, or of states that stand beside them."""
-        return {
-            side: values[side] if len(positions) == len(values[side]) else values[side].take(positions)
-            for side, positions in self.shares[name].items()
-        }
+        return {side: share_of(values[side], positions) for side, positions in self.shares[name].items()}
 
     def gather(self, answers: list[dict[str, Array]]) -> dict[str, Array]:
         """The states that the owners gave, in the order of the keys."""
-        states = {side: np.zeros(len(keys), getattr(STATES, side)) for side, keys in self._keys.items()}
+        states: dict[str, Array] = {}
         for share, answer in zip(self.shares.values(), answers, strict=True):
             for side, positions in share.items():
-                put(states[side], positions, answer[side])
-        return states
+                if positions is ALL:
+                    states[side] = answer[side]
+                else:
+                    put(self._of(side, states), positions, answer[side])
+        return {side: self._of(side, states) for side in self._keys}
 
-
-@dataclass
-class Borrowed:
-    states: Sides[Array]
-    suspects: Array
-    """The stamps, ascending, of the rows that the attempts may repeat."""
+    def _of(self, side: str, states: dict[str, Array]) -> Array:
+        if side not in states:
+            states[side] = np.zeros(len(self._keys[side]), getattr(STATES, side))
+        return states[side]
 
 
 class Loans:
-    def __init__(self, supervisor: Supervisor, topology: Topology, turn: int, keys: Sides[Array]) -> None:
-        self._supervisor, self._topology, self._turn = supervisor, topology, turn
-        self._keys = keys._asdict()
-        self._spread = Spread(topology, supervisor, self._keys)
-        self._lenders: dict[ShardName, Host] = {}
-        self._shown: dict[ShardName, Array] = {}
+    """`give_back` or `settle` must follow `ask` in any case."""
 
-    async def borrow(self, learners: Array, attempts: Array | None) -> Borrowed:
-        """Raises `ShardLostError` if an owner is away. `give_back` must follow in any case."""
+    def __init__(self, supervisor: Supervisor, topology: Topology, turn: int, keys: Sides[Array]) -> None:
+        self.keys = keys
+        self._supervisor, self._topology, self._turn = supervisor, topology, turn
+        self._spread = Spread(topology, supervisor, keys._asdict())
+        self._lenders: dict[ShardName, Host] = {}
+        self._shown: dict[ShardName, Positions] = {}
+        self._answers: dict[ShardName, asyncio.Future[Loan]] = {}
+        self._rows = 0
+
+    def ask(self, learners: Array, attempts: Array | None) -> None:
+        """Raises `ShardLostError` if an owner is away."""
         self._lenders = {name: self._supervisor.host(name) for name in self._spread.shares}
         self._shown = {} if attempts is None else self._topology.route("learner", learners)
-        answers = []
+        self._rows, keys = len(learners), self.keys._asdict()
+        hashes: Any = None if attempts is None else attempts["hash"].copy()
         for name, host in self._lenders.items():
             self._supervisor.posts[name].loans += 1
-            shown: list[Any] = (
-                [attempts.take(self._shown[name])] if attempts is not None and name in self._shown else []
-            )
-            answers.append(host.ask("lend", self._turn, self._spread.share(name, self._keys), *shown))
-        loans: list[Loan] = [await answer for answer in answers]
-        suspects = np.concatenate([np.zeros(0, np.int64), *(loan.suspects for loan in loans)])
+            shown = (share_of(hashes, self._shown[name]),) if name in self._shown else ()
+            self._answers[name] = host.ask("lend", self._turn, self._spread.share(name, keys), *shown)
+
+    async def arrival(self, *, hurried: bool) -> tuple[Sides[Array], Array]:
+        """The states, and the stamps, ascending, of the rows that the attempts may repeat."""
+        if hurried:
+            await self._supervisor.hurry(self._answers)
+        loans = [await answer for answer in self._answers.values()]
+        suspects = [loan.suspects for loan in loans if len(loan.suspects)]
         states = Sides(**self._spread.gather([loan.states for loan in loans]))
-        return Borrowed(states, np.unique(suspects) if len(suspects) else suspects)
+        return states, np.unique(np.concatenate(suspects)) if suspects else NO_SUSPECTS
 
     def settle(
         self, states: Sides[Array], stamps: Array | None, newcomers: tuple[pa.RecordBatch, Array] | None
     ) -> None:
         """Gives the states back as a commit left them. `stamps` has one for each attempt shown."""
-        arrivals = self._topology.route("item", self._keys["item"].take(newcomers[1])) if newcomers else {}
+        arrivals, by_side = {}, states._asdict()
+        if newcomers:
+            rows, routes = newcomers[0], self._topology.route("item", self.keys.item.take(newcomers[1]))
+            arrivals = {name: rows if its is ALL else rows.take(its) for name, its in routes.items()}
         self._end(
             {
                 name: Settlement(
-                    self._spread.share(name, states._asdict()),
-                    stamps[self._shown[name]] if stamps is not None and name in self._shown else None,
-                    Packed(newcomers[0].take(arrivals[name])) if newcomers and name in arrivals else None,
+                    self._spread.share(name, by_side),
+                    share_of(stamps, self._shown[name]) if stamps is not None and name in self._shown else None,
+                    arrivals.get(name),
                 )
                 for name in self._lenders
             }
@@ -101,7 +110,7 @@ class Loans:
     def _end(self, settlements: dict[ShardName, Settlement]) -> None:
         for name, host in self._lenders.items():
             # A large settlement is worth a message of its own, which the shard works on while the caller moves on.
-            send = host.ask if len(self._keys["skill"]) >= _MANY_STATES else host.post
+            send = host.ask if self._rows >= _MANY_ROWS else host.post
             send("settle", self._turn, settlements.get(name))
             self._supervisor.posts[name].loans -= 1
         self._lenders = {}

@@ -13,6 +13,7 @@ from eloledger_actors.loans import OWNER, Spread
 from eloledger_actors.supervisor import Post, Supervisor
 from eloledger_actors.topology import Topology
 from eloledger_actors.turns import Turns
+from eloledger_ledger.rows import taken
 from eloledger_ledger.writer import Writer
 from eloledger_model.answers import STATES
 from eloledger_model.bank import Picks
@@ -82,10 +83,10 @@ class Reads:
         limits_ms[self._turns.roster.untimed.of(learners)[picks.learner]] = np.nan
         return pa.record_batch(
             {
-                "learner_id": _at(learner_ids, picks.learner),
-                "item_id": _at(inventory.ids, picks.slot),
+                "learner_id": taken(learner_ids, picks.learner),
+                "item_id": taken(inventory.ids, picks.slot),
                 "p_correct": picks.p_correct,
-                "selection": _at(_SELECTIONS, picks.selection),
+                "selection": taken(_SELECTIONS, picks.selection),
                 "in_band": picks.in_band,
                 "time_limit_ms": pa.array(limits_ms, from_pandas=True),
             }
@@ -123,8 +124,3 @@ class Reads:
         answers = await self._supervisor.ask({name: ("peek", spread.share(name, keys)) for name in spread.shares})
         self._writer.check()
         return spread.gather(answers)
-
-
-def _at(values: pa.Array, positions: Array) -> pa.Array:
-    """One learner asks for one item more often than anything else, and a slice costs a tenth of a `take`."""
-    return values.slice(positions[0], 1) if len(positions) == 1 else values.take(positions)

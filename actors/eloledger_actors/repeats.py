@@ -4,21 +4,20 @@ A Bloom filter rules out nearly every new attempt. The few that it cannot are lo
 their key. A match is only a suspect: the coordinator then reads the row itself.
 """
 
+import itertools
 from contextlib import suppress
 
 import numpy as np
 
+from eloledger_actors.messages import NO_SUSPECTS
+from eloledger_actors.recent import Recent
 from eloledger_actors.runs import Cache, Runs, Saved
-from eloledger_model.arrays import copied
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.digest import hash_ranges
 from eloledger_model.errors import StorageError
-from eloledger_model.keys import KEY, Word, read_only
+from eloledger_model.keys import KEY, Word
 from eloledger_model.prefetch import ROWS_AHEAD, prefetch
 from eloledger_model.state import Array, record
-from eloledger_model.table import MISSING, Table
-
-_STAMP = np.dtype(np.int64)
 
 # The filter is rebuilt whenever it is down to the fewest bits for each attempt.
 _MOST_BITS, _FEWEST_BITS = 27, 18
@@ -27,52 +26,48 @@ _BLOCK = record(words=("u8", _BLOCK_WORDS))
 
 
 class RepeatIndex:
-    """On disk an entry has the shape of a key, with the attempt's stamp in place of the owner."""
+    """An entry has the shape of a key: 64 bits of the attempt's, with its stamp in place of the owner."""
 
     def __init__(self, cache: Cache, most_recent: int, saved: list[Saved]) -> None:
         self.runs = Runs(cache, KEY, saved)
         self._most_recent = most_recent
-        self._recent = Table(_STAMP)
+        self._recent = Recent(0)
         self._rebuild_filter()
 
-    def __len__(self) -> int:
-        return len(self.runs) + len(self._recent)
-
-    def suspects(self, attempts: Array) -> Array:
+    def suspects(self, hashes: Array) -> Array:
         """The stamps of the rows that these attempts may repeat."""
-        doubtful = _may_hold(self._filter, read_only(attempts["hash"]))
-        if not len(doubtful):
-            return doubtful
-        slots = self._recent.find(attempts.take(doubtful))
-        recent = self._recent.states[slots[slots != MISSING]]
-        matches = self.runs.matching(attempts["hash"][doubtful[slots == MISSING]])
-        older = [entries["owner"].astype(_STAMP) for _, entries in matches]
-        return np.concatenate([recent, *older])
+        doubtful = np.empty(len(hashes), np.uint64)
+        if not (count := _doubt(self._filter, hashes, doubtful)):
+            return NO_SUSPECTS
+        older = [entries["owner"].astype(np.int64) for _, entries in self.runs.matching(doubtful[:count])]
+        return np.concatenate([self._recent.stamps_of(doubtful[:count]), *older])
 
-    def add(self, attempts: Array, stamps: Array) -> None:
-        self._recent.set(attempts, stamps)
-        _insert(self._filter, read_only(attempts["hash"]))
+    def add(self, hashes: Array, stamps: Array) -> None:
+        """Passes over those whose stamp is 0."""
+        if len(self._recent) + len(hashes) > self._recent.capacity:
+            self._recent = self._recent.grown(len(self._recent) + len(hashes))
+        self._recent.add(hashes, stamps)
+        self._filtered += _admit(self._filter, hashes, stamps)
         if len(self._recent) >= self._most_recent:
             with suppress(StorageError):  # With no room on the disk, they stay in memory for now.
                 self.save()
-        if len(self) * _FEWEST_BITS > 8 * self._filter.nbytes:
+        if self._filtered * _FEWEST_BITS > 8 * self._filter.nbytes:
             self._rebuild_filter()
 
     def save(self) -> None:
         if len(self._recent):
-            entries = copied(self._recent.keys)
-            entries["owner"] = self._recent.states
-            self.runs.add([entries.take(np.argsort(entries["hash"]))])
+            self.runs.add(self._recent.in_order())
             self.runs.release()
             self._recent.clear()
 
     def _rebuild_filter(self) -> None:
-        blocks = 1 + max(len(self), self._most_recent) * _MOST_BITS // (8 * _BLOCK.itemsize)
-        self._filter = np.zeros(blocks, _BLOCK)
-        _insert(self._filter, read_only(self._recent.keys["hash"]))
-        for low, high in hash_ranges(len(self.runs)):
-            for entries in self.runs.between(low, high):
-                _insert(self._filter, read_only(entries["hash"]))
+        self._filtered = len(self.runs) + len(self._recent)
+        self._filter = np.zeros(
+            1 + max(self._filtered, self._most_recent) * _MOST_BITS // (8 * _BLOCK.itemsize), _BLOCK
+        )
+        saved = (entries for low, high in hash_ranges(len(self.runs)) for entries in self.runs.between(low, high))
+        for entries in itertools.chain(self._recent.in_order(), saved):
+            _admit(self._filter, entries["hash"].copy(), entries["owner"].astype(np.int64))
         self.runs.release()
 
 
@@ -93,21 +88,28 @@ def _look_ahead(blocks: Array, hashes: Array, row: int) -> None:
 
 
 @kernel
-def _insert(blocks: Array, hashes: Array) -> None:
+def _admit(blocks: Array, hashes: Array, stamps: Array) -> int:
+    count = 0
     for row in range(len(hashes)):
-        key_hash, block = hashes[row], _block_of(blocks, hashes[row])
         _look_ahead(blocks, hashes, row)
-        for word in range(_BLOCK_WORDS):
-            blocks[block].words[word] |= _bit_of(key_hash, word)
+        if stamps[row]:
+            count += 1
+            key_hash, block = hashes[row], _block_of(blocks, hashes[row])
+            for word in range(_BLOCK_WORDS):
+                blocks[block].words[word] |= _bit_of(key_hash, word)
+    return count
 
 
 @kernel
-def _may_hold(blocks: Array, hashes: Array) -> Array:
-    doubtful = np.empty(len(hashes), np.bool_)
+def _doubt(blocks: Array, hashes: Array, doubtful: Array) -> int:
+    """Lists the hashes that the filter cannot rule out, and returns how many there are."""
+    count = 0
     for row in range(len(hashes)):
         block, unset = _block_of(blocks, hashes[row]), Word(0)
         _look_ahead(blocks, hashes, row)
         for word in range(_BLOCK_WORDS):
             unset |= _bit_of(hashes[row], word) & ~blocks[block].words[word]
-        doubtful[row] = unset == 0
-    return np.flatnonzero(doubtful)
+        if not unset:
+            doubtful[count] = hashes[row]
+            count += 1
+    return count

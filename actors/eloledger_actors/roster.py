@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from eloledger_ledger.manifest import Manifest
-from eloledger_ledger.rows import with_columns
-from eloledger_model.answers import column
+from eloledger_model.columns import Columns, column
 from eloledger_model.keys import KEY, keys_of
 from eloledger_model.state import Array
 from eloledger_model.table import Table
@@ -20,7 +19,7 @@ def to_hex(keys: Array) -> list[str]:
 
 
 def from_hex(keys: Iterable[str]) -> Array:
-    return np.frombuffer(bytes.fromhex("".join(keys)), KEY)
+    return np.frombuffer(bytearray.fromhex("".join(keys)), KEY)
 
 
 class Flags:
@@ -44,9 +43,9 @@ class Roster:
         voided = pa.array([entry.body["item"] for entry in manifest.events("void")], pa.string())
         self.voided = Flags(to_hex(keys_of(voided)))
 
-    def fill(self, rows: pa.RecordBatch, learners: Array) -> pa.RecordBatch:
+    def additions(self, rows: Columns, learners: Array) -> Columns:
         if not (self.untimed and (untimed := self.untimed.of(learners)).any()):
-            return rows
+            return {}
         if (by_item := column(rows, "untimed")) is not None:
             untimed |= by_item.fill_null(False).to_numpy(zero_copy_only=False)
-        return with_columns(rows, {"untimed": pa.array(untimed)})
+        return {"untimed": pa.array(untimed)}

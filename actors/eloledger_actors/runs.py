@@ -12,10 +12,10 @@ import xxhash
 
 from eloledger_ledger.disk import release
 from eloledger_ledger.store import Store
+from eloledger_model.arrays import fixed
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.digest import hash_ranges, latest
 from eloledger_model.errors import StorageError
-from eloledger_model.keys import read_only
 from eloledger_model.state import Array
 
 SNAPSHOTS = "snapshots"
@@ -103,14 +103,14 @@ class Runs:
     def matching(self, hashes: Array) -> Iterator[tuple[Array, Array]]:
         """For each run, oldest first: the records that have one of these hashes, and which hash each has."""
         for run in self._runs:
-            asked, found = _matches(read_only(run.records["hash"]), hashes)
+            asked, found = _matches(run.records["hash"], np.ascontiguousarray(hashes))
             yield asked, run.records.take(found)
 
     def between(self, low: int, high: int, runs: list[Run] | None = None) -> list[Array]:
         """From each run, oldest first, the records with hashes from `low` to `high`."""
         self.release()
         return [
-            run.records[slice(*_span(read_only(run.records["hash"]), np.uint64(low), np.uint64(high)))]
+            run.records[slice(*_span(run.records["hash"], np.uint64(low), np.uint64(high)))]
             for run in runs or self._runs
         ]
 
@@ -123,7 +123,7 @@ class Runs:
         return self._run(*self._cache.save(chunk.view(np.uint8).data for chunk in chunks))
 
     def _run(self, saved: Saved, data: memoryview) -> Run:
-        return Run(saved, data, np.frombuffer(data, self._kind))
+        return Run(saved, data, fixed(data, self._kind))
 
 
 @formula

@@ -7,6 +7,8 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from typing import Any, TypeAlias, TypeVar
 
+import uvloop
+
 from eloledger_actors.coordinator import Coordinator, Setup, agreed_settings
 from eloledger_actors.hosts import Runtime
 from eloledger_model.errors import InputError
@@ -113,7 +115,7 @@ def _start_ray(setup: Setup, held: ExitStack) -> Runtime:
 
 
 def _start_loop(held: ExitStack) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name="eloledger", daemon=True)
     thread.start()
     held.callback(loop.close)

@@ -7,6 +7,7 @@ import numpy as np
 
 from eloledger_actors.runs import CHUNK_RECORDS, Cache, Runs, Saved
 from eloledger_model.arrays import grown, put
+from eloledger_model.compiled import kernel
 from eloledger_model.digest import keyed, latest, records_of, within_range
 from eloledger_model.errors import StorageError
 from eloledger_model.keys import KEY
@@ -38,8 +39,8 @@ class States:
         """A copy of each state, or zeros for one that nobody has met."""
         slots = self._table.find(keys)
         states = self._table.at(slots)
-        if self._any_asleep and len(absent := np.flatnonzero(slots == MISSING)):
-            self._wake(keys, absent, states)
+        if self._any_asleep and np.count_nonzero(absent := slots == MISSING):
+            self._wake(keys, np.flatnonzero(absent), states)
         return states
 
     def set(self, keys: Array, states: Array) -> None:
@@ -76,7 +77,7 @@ class States:
             self._unsaved = grown(self._unsaved, 2 * self.resident)
             self._last_used = grown(self._last_used, 2 * self.resident)
         self._calls = (self._calls + 1) % 2**32
-        self._unsaved[slots], self._last_used[slots] = unsaved, self._calls
+        _mark(slots, self._unsaved, unsaved, self._last_used, self._calls)
         if self._most_resident is not None and self.resident > self._most_resident:
             with suppress(StorageError):  # With no room on the disk, everyone stays awake for now.
                 self._hibernate(keep=self._most_resident // 3)
@@ -91,3 +92,9 @@ class States:
         self._table, self._any_asleep = Table(self.state), True
         self._table.set(keys, states)
         self._unsaved, self._last_used = np.zeros(keep, np.bool_), self._last_used[kept]
+
+
+@kernel
+def _mark(slots: Array, flags: Array, unsaved: bool, last_used: Array, call: int) -> None:
+    for slot in slots:
+        flags[slot], last_used[slot] = unsaved, call

@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from eloledger_actors.hosts import Host, Runtime, ShardLostError, Whereabouts
@@ -18,6 +19,8 @@ from eloledger_model.errors import UnavailableError
 
 _PATIENCE_STARTS = 12
 """After this many failed starts in a row, callers get an error instead of waiting. Starts go on."""
+
+_HURRY_SECONDS = 0.1
 
 _log = logging.getLogger("eloledger")
 
@@ -33,6 +36,8 @@ class Post:
         self.failure: BaseException | None = None
         self.loans = 0
         self.restarts = 0
+        self.late = False
+        """Whether a hurried turn has given up on it, and it has still not answered."""
 
     @property
     def alive(self) -> bool:
@@ -41,6 +46,10 @@ class Post:
     @property
     def ready(self) -> bool:
         return self.alive and self.whereabouts is not None
+
+    @property
+    def prompt(self) -> bool:
+        return not self.late and self.ready
 
 
 class Supervisor:
@@ -59,7 +68,22 @@ class Supervisor:
     def settled(self, names: Iterable[ShardName]) -> bool:
         """Whether there is no point in waiting for these: all are ready, or one has failed."""
         posts = [self.posts[name] for name in names]
-        return all(post.ready for post in posts) or any(post.failure for post in posts)
+        return all(post.prompt for post in posts) or any(post.failure for post in posts)
+
+    @property
+    def all_prompt(self) -> bool:
+        return all(post.prompt for post in self.posts.values())
+
+    async def hurry(self, answers: dict[ShardName, asyncio.Future[Any]]) -> None:
+        """Raises `ShardLostError` unless these come soon. Turns then pass over the slow shards until they answer."""
+        if waiting := [answer for answer in answers.values() if not answer.done()]:
+            await asyncio.wait(waiting, timeout=_HURRY_SECONDS)
+            late = {name: answer for name, answer in answers.items() if not answer.done()}
+            for name, answer in late.items():
+                self.posts[name].late = True
+                answer.add_done_callback(partial(self._excuse, self.posts[name]))
+            if late:
+                raise ShardLostError(f"{min(late)} is slow to answer")
 
     def host(self, name: ShardName) -> Host:
         """The shard's host, which has caught up."""
@@ -85,7 +109,7 @@ class Supervisor:
         """Any living item shard can commit, so a turn never has to wait for one to catch up."""
         posts = [post for post in self.posts.values() if post.name.kind == "item"]
         await self._pulse.until(lambda: any(post.alive or post.failure for post in posts), patient=True)
-        best = max(posts, key=lambda post: (post.ready, post.alive, post.name == preferred))
+        best = max(posts, key=lambda post: (post.prompt, post.alive, post.name == preferred))
         if not (best.alive and best.host):
             raise UnavailableError(f"No item shard can be started: {[post.failure for post in posts]}")
         return best.name, best.host
@@ -94,6 +118,10 @@ class Supervisor:
         for post in self.posts.values():
             if post.host:
                 post.host.end(ShardLostError(reason))
+
+    def _excuse(self, post: Post, _: object) -> None:
+        post.late = False
+        self._pulse.beat()
 
     async def _keep(self, post: Post) -> None:
         failed_starts = 0

@@ -1,7 +1,8 @@
 """Who owns what, and how much the engine lets pile up. None of this ever changes a rating."""
 
+import functools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,9 @@ MOST_SHARDS = 256
 
 ONE_EACH = 1 << 63
 """So many shards that no two learners share one. Only those with a learner are started."""
+
+Positions: TypeAlias = Array | None
+ALL = None
 
 
 class ShardName(NamedTuple):
@@ -45,24 +49,31 @@ class Topology:
     def among(self, kind: str) -> int:
         return self.learner_shards if kind == "learner" else self.item_shards
 
-    def shards(self, kind: str) -> list[ShardName]:
+    def shards(self, kind: str) -> tuple[ShardName, ...]:
         """The shards that run whether or not they own anything."""
-        among = self.among(kind)
-        return [] if among == ONE_EACH else [ShardName(kind, number, among) for number in range(among)]
+        return _shards(kind, self.among(kind))
 
-    def owners(self, kind: str, keys: Array) -> list[ShardName]:
-        """The shards that own any of the keys. Many keys are taken to need them all."""
-        return (len(keys) > 1024 and self.shards(kind)) or list(self.route(kind, keys))
-
-    def route(self, kind: str, keys: Array) -> dict[ShardName, Array]:
-        """The positions of the keys that each shard owns. Shards that own none are left out."""
+    def route(self, kind: str, keys: Array) -> dict[ShardName, Positions]:
+        """Which of the keys each shard owns. Shards that own none are left out."""
         among = self.among(kind)
-        if among == 1 or len(keys) <= 1:
-            return {ShardName(kind, int(owner) % among, among): np.arange(len(keys)) for owner in keys["owner"][:1]}
+        if not len(keys):
+            return {}
+        if among == 1:
+            return {_shards(kind, 1)[0]: ALL}
+        if len(keys) == 1:
+            return {ShardName(kind, keys["owner"].item() % among, among): ALL}
         numbers = keys["owner"] % np.uint64(among)
-        candidates = np.unique(numbers).tolist() if among == ONE_EACH else range(among)
-        routes = {ShardName(kind, number, among): np.flatnonzero(numbers == number) for number in candidates}
-        return {name: positions for name, positions in routes.items() if len(positions)}
+        names = _shards(kind, among) or [ShardName(kind, number, among) for number in np.unique(numbers).tolist()]
+        return {name: positions for name in names if len(positions := (numbers == name.number).nonzero()[0])}
+
+
+@functools.cache
+def _shards(kind: str, among: int) -> tuple[ShardName, ...]:
+    return () if among == ONE_EACH else tuple(ShardName(kind, number, among) for number in range(among))
+
+
+def share_of(values: Array, positions: Positions) -> Array:
+    return values if positions is ALL else values.take(positions)
 
 
 _PER_LEARNER = ("learner_shards", ONE_EACH)
@@ -74,6 +85,8 @@ class Limits:
     """For the learners that are resident, in all the shards together."""
     queued_rows: int = 1 << 20
     queued_calls: int = 16_384
+    together_rows: int = 4096
+    """Up to this many independent attempts are not worth splitting among the item shards."""
     segment_rows: int = 1 << 18
     """Sealing starts at this many unsealed rows, and commits wait for it at four times as many."""
     compact_at_segments: int = 8

@@ -14,20 +14,21 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from eloledger_actors.committing import completed, make_commit
+from eloledger_actors.committing import completed
 from eloledger_actors.hosts import Runtime, ShardLostError
 from eloledger_actors.inventory import Inventory
 from eloledger_actors.item_shard import newcomers
 from eloledger_actors.journal import Journal, Log
 from eloledger_actors.loans import Loans
-from eloledger_actors.messages import Commit, Committed, Packed, owned
+from eloledger_actors.messages import Commit, Committed
 from eloledger_actors.pulse import Pulse
 from eloledger_actors.roster import Roster
 from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import ShardName, Topology
 from eloledger_actors.verdicts import Verdicts
-from eloledger_model.answers import Sides, state_keys
-from eloledger_model.keys import attempt_keys
+from eloledger_model.answers import Sides, answers_of, names_in, state_keys
+from eloledger_model.columns import Columns, batch_of, columns_of
+from eloledger_model.keys import attempt_keys, keys_of
 from eloledger_model.settings import rulebook
 from eloledger_model.state import Array
 from eloledger_model.table import distinct
@@ -65,42 +66,44 @@ class Turns:
         self._in_doubt: list[_Stamped] = []
         self._resuming = asyncio.Lock()
 
-    async def rate(
-        self, given: pa.RecordBatch, learners: Array, items: Array, committer: ShardName | None
-    ) -> pa.RecordBatch:
-        """Returns a result for each attempt. Only an independent turn names a `committer`."""
-        rows = self.roster.fill(self._inventory.catalog.fill(given, items), learners)
-        attempts = attempt_keys(learners, rows["attempt_id"])
-        loans, keys, slots = self._prepare(state_keys(rows, self._versions[0].rating_per, learners, items))
+    async def rate(self, given: pa.RecordBatch, committer: ShardName | None, *, hurried: bool) -> pa.RecordBatch:
+        """Returns a result for each attempt. A `hurried` turn gives up on a shard that is slow to lend."""
+        rows = columns_of(given)
+        learners, items = keys_of(rows["learner_id"]), keys_of(rows["item_id"])
+        rows |= self._inventory.catalog.additions(rows, items)
+        rows |= self.roster.additions(rows, learners)
+        names, attempts = names_in(rows, learners, items), attempt_keys(learners, rows["attempt_id"])
+        loans, slots = self._prepare(rows, names)
         try:
-            borrowed = await loans.borrow(learners, attempts)
-            stored = await self._journal.rows_at(borrowed.suspects) if len(borrowed.suspects) else None
+            loans.ask(learners, attempts)
+            answers = answers_of(rows, slots, names)  # While the shards are at work.
+            states, suspects = await loans.arrival(hurried=hurried)
+            stored = await self._journal.rows_at(suspects) if len(suspects) else None
             verdicts = Verdicts(attempts, stored, self.roster.erased.of(learners), self.roster.voided.of(items))
         except BaseException:
             loans.give_back()
             raise
-        new = verdicts.new
-        if not len(new):
+        if not len(new := verdicts.new):
             loans.give_back()
             self._journal.writer.check()
-            return verdicts.results(given, None)
+            return verdicts.results(given, {})
         if not verdicts.all_new:
-            rows, slots = rows.take(new), Sides(*(side[new] for side in slots))
-        commit = self._stamp(rows, slots, borrowed.states, keys.item)
-        stamps = np.zeros(len(given), np.int64)
-        stamps[new] = np.arange(commit.stamp, commit.stamp + len(new))
+            rows, answers = columns_of(batch_of(rows).take(new)), answers.take(new)
+        commit = self._stamp(rows, answers, states)
+        stamps = verdicts.stamps(commit.stamp)
         return verdicts.results(given, await self._commit(_Stamped(commit, committer, loans, stamps)))
 
-    async def adjust(self, rows: pa.RecordBatch, keys: Sides[Array]) -> None:
+    async def adjust(self, adjustments: pa.RecordBatch) -> None:
         """Commits rows that set states."""
-        loans, keys, slots = self._prepare(keys)
+        names = names_in(rows := columns_of(adjustments))
+        loans, slots = self._prepare(rows, names)
         try:
-            borrowed = await loans.borrow(keys.learner, None)
+            loans.ask(names.learner, None)
+            states, _ = await loans.arrival(hurried=False)
         except BaseException:
             loans.give_back()
             raise
-        commit = self._stamp(rows, slots, borrowed.states, keys.item)
-        await self._commit(_Stamped(commit, None, loans, None))
+        await self._commit(_Stamped(self._stamp(rows, answers_of(rows, slots, names), states), None, loans, None))
 
     async def resume(self) -> None:
         """Finishes the turns that a failing disk left in doubt. No other turn starts until they are done."""
@@ -112,22 +115,22 @@ class Turns:
                     del self._in_doubt[0]
                 self._pulse.set_trouble(None)
 
-    def _prepare(self, row_keys: Sides[Array]) -> tuple[Loans, Sides[Array], Sides[Array]]:
+    def _prepare(self, rows: Columns, names: Sides[Array]) -> tuple[Loans, Sides[Array]]:
         if ended := self._journal.writer.ended:  # Its last entry may stand, and have changed how rows are rated.
             raise ended
+        row_keys = state_keys(rows, names, self._versions[0].rating_per)
         learner, item = distinct(row_keys.learner), distinct(row_keys.item)
         skill = learner if row_keys.skill is row_keys.learner else distinct(row_keys.skill)
-        keys, slots = (Sides(*sides) for sides in zip(learner, skill, item, strict=True))
-        return Loans(self._supervisor, self._topology, next(self._numbers), keys), keys, slots
+        keys, slots = Sides(learner[0], skill[0], item[0]), Sides(learner[1], skill[1], item[1])
+        return Loans(self._supervisor, self._topology, next(self._numbers), keys), slots
 
-    def _stamp(self, rows: pa.RecordBatch, slots: Sides[Array], states: Sides[Array], item_keys: Array) -> Commit:
+    def _stamp(self, rows: Columns, answers: Array, states: Sides[Array]) -> Commit:
         version = len(self._versions) - 1
         if self._rulebook[0] != version:
             self._rulebook = version, rulebook(self._versions[-1:])
-        stamp = self._journal.stamp(len(rows))
-        return Commit(Packed(rows), slots, states, item_keys, self._rulebook[1], version, stamp)
+        return Commit(rows, answers, states, self._rulebook[1], version, self._journal.stamp(len(answers)))
 
-    async def _commit(self, turn: _Stamped) -> pa.RecordBatch:
+    async def _commit(self, turn: _Stamped) -> Columns:
         try:
             return await self._finish(turn)
         except Exception as error:
@@ -135,26 +138,26 @@ class Turns:
             self._pulse.set_trouble(error)
             raise
 
-    async def _finish(self, turn: _Stamped) -> pa.RecordBatch:
+    async def _finish(self, turn: _Stamped) -> Columns:
         commit = turn.commit
         shard, log, done = await self._make(commit, turn.committer)
         # Nothing below waits, so every reader sees the whole turn or none of it.
-        rows, states, arrivals = done.rows or completed(commit, owned(done.steps)), done.states, None
-        self._journal.committed(shard, log, commit.stamp, rows)
-        if turn.attempt_stamps is not None and not commit.states.item["attempts"].all():
-            arrivals = newcomers(rows, commit.slots.item, commit.states.item)
+        (columns, rows), items, arrivals = done.written or completed(commit, done.steps), commit.states.item, None
+        self._journal.committed(shard, log, commit.stamp, rows, done.frame_bytes)
+        if turn.attempt_stamps is not None and np.count_nonzero(items["attempts"]) < len(items):
+            arrivals = newcomers(rows, commit.answers["item_slot"], items)
             self._inventory.meet(arrivals[0])
-        turn.loans.settle(states, turn.attempt_stamps, arrivals)
-        self._inventory.update(commit.item_keys, states.item)
+        turn.loans.settle(done.states, turn.attempt_stamps, arrivals)
+        self._inventory.bank.update(turn.loans.keys.item, done.states.item)
         self._on_commit(len(rows))
         self._pulse.beat()
-        return rows
+        return columns
 
     async def _make(self, commit: Commit, committer: ShardName | None) -> tuple[ShardName | None, Log, Committed]:
         """A turn that overlaps no other gains nothing from being sent away, so it is committed here."""
-        if committer is None and self._runtime.shards_are_remote:
+        if committer is None:
             log, place = self._journal.take_log(None, commit.stamp)
-            return None, log, await self._runtime.offload(make_commit, self._journal.writer.store, commit, place)
+            return None, log, await self._runtime.commit(self._journal.writer.store, commit, place)
         while True:
             shard, host = await self._supervisor.committer(committer)
             log, place = self._journal.take_log(shard, commit.stamp)

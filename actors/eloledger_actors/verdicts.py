@@ -1,5 +1,7 @@
 """Exactly once: decides which of a turn's attempts are new, and answers the others with their first result."""
 
+import functools
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +9,7 @@ import pyarrow.compute as pc
 from eloledger_ledger.rows import concat, conform, repeated
 from eloledger_ledger.schema import ATTEMPT, FILLABLE, STEP
 from eloledger_model.arrays import joined
+from eloledger_model.columns import Columns, batch_of
 from eloledger_model.keys import attempt_keys, keys_of
 from eloledger_model.state import Array
 from eloledger_model.table import distinct, first_rows
@@ -40,22 +43,31 @@ class Verdicts:
             attempts = joined([known, attempts])
         identities, slots = distinct(attempts)
         self._refused = refused = erased
-        if voided.any():
+        if np.count_nonzero(voided):
             self._refused = refused = erased | (voided & (slots[earlier:] >= earlier))
             attempts = attempts.copy()
             attempts[earlier:][refused] = 0  # What is refused takes no identity from a later row of the same batch.
             identities, slots = distinct(attempts)
         self._identity = slots[earlier:]
-        self.all_new = len(identities) == len(attempts) and not refused.any()
+        self.all_new = len(identities) == len(attempts) and not np.count_nonzero(refused)
         firsts = np.arange(len(erased)) if self.all_new else first_rows(slots)[earlier:] - earlier
         self.new: Array = firsts if self.all_new else firsts[~refused[firsts]]
         """The positions of the attempts to commit."""
 
-    def results(self, given: pa.RecordBatch, committed: pa.RecordBatch | None) -> pa.RecordBatch:
+    def stamps(self, first: int) -> Array:
+        """For each attempt its stamp, or 0 if it is not new."""
+        if self.all_new:
+            return self.new + first
+        stamps = np.zeros(len(self._identity), np.int64)
+        stamps[self.new] = np.arange(first, first + len(self.new))
+        return stamps
+
+    def results(self, given: pa.RecordBatch, committed: Columns) -> pa.RecordBatch:
         """A row for each attempt given."""
         if self.all_new:
-            return conform(committed, RESULT, status=repeated("applied", pa.string(), len(given)))
-        sources = concat([conform(rows) for rows in (self._stored, committed, given) if rows])
+            blanks = _applied(len(given))
+            return pa.RecordBatch.from_arrays(list(map(committed.get, blanks, blanks.values())), schema=RESULT)
+        sources = concat([conform(rows) for rows in (self._stored, batch_of(committed), given) if rows])
         own_rows = np.arange(len(sources) - len(given), len(sources))
         source_of = np.arange(self._earlier + len(given))
         source_of[self._identity[self.new]] = self._earlier + np.arange(len(self.new))
@@ -68,6 +80,12 @@ class Verdicts:
         statuses[reasons != 0] = _REJECTED
         results = sources.take(np.where(reasons != 0, own_rows, source))
         return conform(results, RESULT, status=_STATUSES.take(statuses), reason=_REASONS.take(reasons))
+
+
+@functools.lru_cache(maxsize=256)
+def _applied(count: int) -> Columns:
+    """The results of so many new attempts, with null for all that differs between them."""
+    return {it.name: repeated("applied" if it.name == "status" else None, it.type, count) for it in RESULT}
 
 
 def _conflicts(retries: pa.RecordBatch, originals: pa.RecordBatch) -> Array:

@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from eloledger.exchange.chains import UNBOUNDED
 from eloledger_ledger.rows import one_batch
-from eloledger_model.answers import STATES, Sides, answers_of, column
-from eloledger_model.keys import KEY
+from eloledger_model.answers import STATES, Sides, answers_of
 from eloledger_model.rating import rate
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.state import POINTS_PER_LOGIT, Array, Step
@@ -154,8 +153,8 @@ def _rated(
 ) -> dict[str, Array]:
     """Rates each row apart from the others, on states of its own."""
     slots, states = np.arange(len(rows)), Sides(*(np.zeros(len(rows), kind) for kind in STATES))
-    inputs = rows.select([name for name in INPUTS if column(rows, name) is not None])
-    answers = answers_of(inputs, Sides(slots, slots, slots), np.zeros(len(rows), KEY))
+    inputs = {name: rows[name] for name in INPUTS if name in rows.schema.names}
+    answers = answers_of(inputs, Sides(slots, slots, slots))
     states.learner["rating"], states.learner["attempts"] = numbers(rows, LEARNER.before), learner_attempts
     states.item["difficulty"], states.item["attempts"] = numbers(rows, ITEM.before), item_attempts
     states.learner["error"] = states.item["error"] = POINTS_PER_LOGIT

@@ -13,10 +13,11 @@ from eloledger.exchange.writers import WRITERS
 from eloledger.records import Location, Progress, quiet
 from eloledger.writing import outside, replacing
 from eloledger_ledger.cut import Cut
-from eloledger_ledger.rows import columns_of, conform
+from eloledger_ledger.rows import conform
 from eloledger_ledger.schema import ROW
 from eloledger_ledger.store import store_at
-from eloledger_model.answers import first_skills, state_keys
+from eloledger_model.answers import first_skills, names_in, state_keys
+from eloledger_model.columns import columns_of
 from eloledger_model.compiled import kernel
 from eloledger_model.errors import InputError
 from eloledger_model.state import Array, record
@@ -97,7 +98,8 @@ def _attempts(cut: Cut, progress: Progress) -> Iterator[pa.RecordBatch]:
     rating_per, spellings = versions[0].rating_per, pa.array(map(rules.spelled, versions))
     tracks = {side: Table(_TRACK) for side in SIDES}
     for rows in cut.batches():
-        kinds, keys, columns = kinds_of(rows), state_keys(rows, rating_per), columns_of(rows)
+        kinds, columns = kinds_of(rows), columns_of(rows)
+        keys = state_keys(columns, names_in(columns), rating_per)
         columns["recorded_at"] = rows["recorded_at"].cast(_ADDED["recorded_at"])
         columns["rule"] = spellings.take(rows["rule_version"])
         if rating_per != "learner":

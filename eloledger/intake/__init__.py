@@ -13,6 +13,7 @@ from eloledger.intake import rules
 from eloledger.intake.columns import UnusableTypeError, typed, value_at
 from eloledger.intake.objects import plain_test, typed_objects
 from eloledger.intake.shapes import Layout, given, known
+from eloledger_ledger.rows import BATCH_ROWS
 from eloledger_ledger.schema import ATTEMPT, CATALOG, REQUIRED
 from eloledger_model.errors import InputError
 
@@ -45,6 +46,9 @@ def attempts_from(data: Any) -> Intake:
     if type(few) is list and 0 < len(few) <= _FEW_ROWS and (plain := _plain_attempts(few)) is not None:
         return Intake(plain, None)
     rows, reasons = _checked(data, ATTEMPTS)
+    # Copied, because the caller may reuse its arrays long before the rows are sealed.
+    pieces = (rows.slice(start, BATCH_ROWS).to_batches() for start in range(0, len(rows), BATCH_ROWS))
+    rows = pa.Table.from_batches(list(map(pa.concat_batches, pieces)), rows.schema)
     return Intake(rows, pa.array(map(reasons.get, range(len(rows))), pa.string()) if reasons else None)
 
 

@@ -101,8 +101,20 @@ def _frames(store: Store) -> Iterator[tuple[int, int, pa.RecordBatch]]:
     for log in store.names(LOGS):
         if (epoch := epoch_of(log)) is not None:
             with suppress(FileNotFoundError):
-                for rows in read_frames(log, store.read_log(log)):
+                for rows in _frames_in(store, log):
                     yield epoch, int(stamps_of(rows)[0]), rows
+
+
+def _frames_in(store: Store, log: str) -> list[pa.RecordBatch]:
+    """A read that the writer overtakes sees a gap before a good frame. Only a gap that stays is damage."""
+    seen = None
+    while True:
+        try:
+            return list(read_frames(log, store.read_log(log)))
+        except DamagedLedgerError as error:
+            if seen == str(error):
+                raise
+            seen = str(error)
 
 
 def _unsealed(frames: list[tuple[int, int, pa.RecordBatch]], manifest: Manifest) -> list[pa.RecordBatch]:

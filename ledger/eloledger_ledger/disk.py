@@ -5,19 +5,21 @@ import fcntl
 import mmap
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol, Self, TypeAlias
+
+import pyarrow as pa
 
 Bytes: TypeAlias = bytes | memoryview
 
-_LARGE_BYTES = 1 << 18
-_BLOCK_BYTES = 4096
+LARGE_BYTES = 1 << 18
+BLOCK_BYTES = 4096
 
 
 class File(Protocol):
-    def append(self, data: Bytes, *, cached: bool) -> None:
+    def write(self, data: Bytes, *, cached: bool) -> None:
         """`cached` says that the bytes are worth keeping in memory."""
 
     def sync(self) -> None: ...
@@ -26,7 +28,8 @@ class File(Protocol):
 class Disk(Protocol):
     """Nothing is durable until it is synced: a file's bytes through the file, and its name through its folder."""
 
-    def open(self, path: Path, *, create: bool) -> AbstractContextManager[File]: ...
+    def open(self, path: Path, offset: int) -> AbstractContextManager[File]:
+        """For writing from `offset` on. At 0 the file is created, and must not exist."""
 
     def read(self, path: Path, *, immutable: bool) -> memoryview: ...
 
@@ -47,38 +50,65 @@ class Disk(Protocol):
 
 
 class RealFile:
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, offset: int) -> None:
+        self._descriptor, self._offset = descriptor, offset
 
-    def append(self, data: Bytes, *, cached: bool) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    def write(self, data: Bytes, *, cached: bool) -> None:
         rest = memoryview(data).cast("B")
-        if not cached and len(rest) >= _LARGE_BYTES and hasattr(os, "O_DIRECT"):
-            to_boundary = -os.fstat(self._descriptor).st_size % _BLOCK_BYTES
-            self._write(rest[:to_boundary])
-            rest = self._write_blocks(rest[to_boundary:])
+        if not cached and len(rest) >= LARGE_BYTES and hasattr(os, "O_DIRECT"):
+            # A reader may have the file's present blocks in the page cache, so only new blocks go past it.
+            end = max(os.fstat(self._descriptor).st_size, self._offset)
+            old_bytes = end + -end % BLOCK_BYTES - self._offset
+            self._write(rest[:old_bytes])
+            rest = self._write_blocks(rest[old_bytes:])
         self._write(rest)
 
     def sync(self) -> None:
-        _sync(self._descriptor)
+        _sync(self._descriptor, getattr(os, "fdatasync", os.fsync))
 
     def _write(self, rest: memoryview) -> None:
         while rest:
-            rest = rest[os.write(self._descriptor, rest) :]
+            rest = rest[self._write_some(rest) :]
+
+    def _write_some(self, data: memoryview) -> int:
+        written = os.pwrite(self._descriptor, data, self._offset)
+        self._offset += written
+        return written
 
     def _write_blocks(self, rest: memoryview) -> memoryview:
         """Writes whole blocks past the page cache, which would cost more than the disk does. Returns what is left."""
-        flags, aligned = fcntl.fcntl(self._descriptor, fcntl.F_GETFL), _scratch.aligned
+        flags = fcntl.fcntl(self._descriptor, fcntl.F_GETFL)
         try:
             fcntl.fcntl(self._descriptor, fcntl.F_SETFL, flags | os.O_DIRECT)
-            while size := min(len(rest) // _BLOCK_BYTES * _BLOCK_BYTES, len(aligned)):
-                aligned[:size] = rest[:size]
-                rest = rest[os.write(self._descriptor, aligned[:size]) :]
+            while blocks := rest[: len(rest) // BLOCK_BYTES * BLOCK_BYTES]:
+                rest = rest[self._write_some(_on_a_boundary(blocks)) :]
         except OSError as error:
             if error.errno != errno.EINVAL:  # Not every file system can.
                 raise
         finally:
             fcntl.fcntl(self._descriptor, fcntl.F_SETFL, flags)
         return rest
+
+
+def aligned_buffer(size: int) -> memoryview:
+    """Memory that starts on a block's boundary, and so can go to the disk without being copied."""
+    buffer = pa.allocate_buffer(size + BLOCK_BYTES)
+    return memoryview(buffer).cast("B")[-buffer.address % BLOCK_BYTES :][:size]
+
+
+def _on_a_boundary(blocks: memoryview) -> memoryview:
+    """The blocks themselves if they are aligned, or else a copy of the first few."""
+    if pa.py_buffer(blocks).address % BLOCK_BYTES == 0:
+        return blocks
+    copy = _scratch.aligned[: len(blocks)]
+    copy[:] = blocks[: len(copy)]
+    return copy
 
 
 class _Scratch(threading.local):
@@ -92,14 +122,12 @@ _scratch = _Scratch()
 class RealDisk:
     """Files and folders are private to their owner."""
 
-    @contextmanager
-    def open(self, path: Path, *, create: bool) -> Iterator[RealFile]:
-        with _opened(path, os.O_WRONLY | os.O_APPEND | (os.O_CREAT | os.O_EXCL if create else 0)) as descriptor:
-            yield RealFile(descriptor)
+    def open(self, path: Path, offset: int) -> RealFile:
+        return RealFile(os.open(path, os.O_WRONLY | (0 if offset else os.O_CREAT | os.O_EXCL), 0o600), offset)
 
     def read(self, path: Path, *, immutable: bool) -> memoryview:
         with path.open("rb") as file:
-            if immutable and os.fstat(file.fileno()).st_size >= _LARGE_BYTES:
+            if immutable and os.fstat(file.fileno()).st_size >= LARGE_BYTES:
                 return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
             return memoryview(file.read())
 
@@ -122,7 +150,7 @@ class RealDisk:
 
     def sync(self, path: Path) -> None:
         with _opened(path, os.O_RDONLY) as descriptor:
-            _sync(descriptor)
+            _sync(descriptor, os.fsync)
 
     @contextmanager
     def lock(self, path: Path) -> Iterator[None]:
@@ -146,8 +174,8 @@ def _opened(path: Path, flags: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _sync(descriptor: int) -> None:
+def _sync(descriptor: int, call: Callable[[int], None]) -> None:
     if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync stops at the drive's own cache.
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     else:
-        os.fsync(descriptor)
+        call(descriptor)

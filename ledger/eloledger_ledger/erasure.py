@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from eloledger_ledger.chain import Entry
 from eloledger_ledger.manifest import Manifest
-from eloledger_ledger.rows import columns_of, conform
+from eloledger_ledger.rows import conform
+from eloledger_model.columns import columns_of
 
 _KEPT = (
     *("recorded_at", "rule_version", "item_id", "skill_ids", "option_count"),

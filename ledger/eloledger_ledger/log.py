@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import pyarrow as pa
 import xxhash
 
-from eloledger_ledger.disk import Bytes
+from eloledger_ledger.disk import BLOCK_BYTES, Bytes, aligned_buffer
 from eloledger_model.errors import DamagedLedgerError
 
 LOGS = "logs"
 
 _FEW_ROWS = 1024
-_SCHEMA_BYTES = 1 << 16
+_SPARE_BYTES = 1 << 16  # for the header, the schema and the padding
+_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 _MAGIC = b"ELOFRAME"
 _HEADER = struct.Struct("<8sQQ")  # magic, length of the rows, their XXH3-64
 
@@ -29,21 +30,34 @@ def epoch_of(log: str) -> int | None:
 
 def serialize(rows: pa.RecordBatch) -> pa.Buffer:
     """An Arrow IPC stream."""
-    # A sink that grew as it went would copy a large batch several times over.
-    buffer = pa.allocate_buffer(pa.ipc.get_record_batch_size(rows) + _SCHEMA_BYTES) if len(rows) > _FEW_ROWS else None
-    sink = pa.BufferOutputStream() if buffer is None else pa.FixedSizeBufferWriter(buffer)
-    with pa.ipc.new_stream(sink, rows.schema) as stream:
-        stream.write_batch(rows)
-    return sink.getvalue() if buffer is None else buffer[: sink.tell()]
+    _write_stream(rows, sink := pa.BufferOutputStream())
+    return sink.getvalue()
 
 
 def deserialize(data: pa.Buffer | Bytes) -> pa.RecordBatch:
     return pa.ipc.open_stream(data).read_next_batch()
 
 
-def frame(rows: pa.RecordBatch) -> list[Bytes]:
-    body = memoryview(serialize(rows))
-    return [_HEADER.pack(_MAGIC, len(body), xxhash.xxh3_64_intdigest(body)), body]
+def frame(rows: pa.RecordBatch) -> Bytes:
+    if len(rows) <= _FEW_ROWS:
+        return b"".join((_header(body := serialize(rows)), body))
+    # A large frame is made in place, in whole blocks, so that its rows are copied only this once.
+    whole = aligned_buffer(pa.ipc.get_record_batch_size(rows) + _SPARE_BYTES)
+    _write_stream(rows, sink := pa.FixedSizeBufferWriter(pa.py_buffer(whole[_HEADER.size :])))
+    sink.write(bytes(-(_HEADER.size + sink.tell()) % BLOCK_BYTES))
+    data = whole[: _HEADER.size + sink.tell()]
+    data[: _HEADER.size] = _header(data[_HEADER.size :])
+    return data
+
+
+def _write_stream(rows: pa.RecordBatch, sink: pa.NativeFile) -> None:
+    stream = pa.RecordBatchStreamWriter(sink, rows.schema, options=_OPTIONS)
+    stream.write_batch(rows)
+    stream.close()
+
+
+def _header(body: pa.Buffer | Bytes) -> bytes:
+    return _HEADER.pack(_MAGIC, len(body), xxhash.xxh3_64_intdigest(body))
 
 
 def read_frames(name: str, data: memoryview) -> Iterator[pa.RecordBatch]:

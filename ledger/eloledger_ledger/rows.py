@@ -8,31 +8,28 @@ import numpy as np
 import pyarrow as pa
 
 from eloledger_ledger.schema import ROW, STEP
+from eloledger_model.columns import Columns, batch_of, columns_of
 from eloledger_model.state import Array
 
 BATCH_ROWS = 65_536
 """The most rows in a commit, in a Parquet row group, and in a batch that a reader is given."""
 
+_STEP_TYPES = [(field.name, field.type) for field in STEP]
+_WIDE_STEPS = STEP.types.index(pa.float32())
 
+
+@functools.lru_cache(maxsize=1024)
 def repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
     """A column of one value, or of nulls, at no cost for each row."""
     room = 1 << max(count - 1, 0).bit_length()
-    return _repeated(value, kind, room) if room == count else _repeated(value, kind, room).slice(0, count)
-
-
-@functools.lru_cache(maxsize=256)
-def _repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
+    if room > count:
+        return repeated(value, kind, room).slice(0, count)
     return pa.nulls(count, kind) if value is None else pa.repeat(pa.scalar(value, kind), count)
-
-
-def columns_of(rows: pa.RecordBatch) -> dict[str, pa.Array]:
-    return dict(zip(rows.schema.names, rows.columns, strict=True))
 
 
 def with_columns(rows: pa.RecordBatch, columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
     """The rows with these columns added or replaced."""
-    merged = columns_of(rows) | dict(columns)
-    return pa.RecordBatch.from_arrays(list(merged.values()), names=list(merged))
+    return batch_of({**columns_of(rows), **columns})
 
 
 def conform(rows: pa.RecordBatch, schema: pa.Schema = ROW, **added: pa.Array) -> pa.RecordBatch:
@@ -59,14 +56,20 @@ def one_batch(table: pa.Table) -> pa.RecordBatch:
     return concat(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)])
 
 
-def step_columns(steps: Array, *, all_nullable: bool) -> dict[str, pa.Array]:
+def in_batches(table: pa.Table) -> list[pa.RecordBatch]:
+    """Batches of `BATCH_ROWS`, and one for the rest."""
+    if 0 < len(table) <= BATCH_ROWS:
+        return [one_batch(table)]
+    return [one_batch(table.slice(start, BATCH_ROWS)) for start in range(0, len(table), BATCH_ROWS)]
+
+
+def step_columns(steps: Array, *, all_nullable: bool) -> Columns:
     """What `rate` returned as columns of the ledger, with null for NaN. For attempts only a raw score can be NaN."""
-    columns = {}
-    for (name, kind, numpy_kind), values in zip(_STEP_TYPES, steps, strict=True):
-        values = values.astype(numpy_kind, copy=False)
-        nullable = all_nullable or name == "raw_score"
-        columns[name] = pa.array(values, from_pandas=True) if nullable else wrapped(values, kind)
-    return columns
+    fields = zip(_STEP_TYPES, (*steps[:_WIDE_STEPS], *steps[_WIDE_STEPS:].astype(np.float32)), strict=True)
+    return {
+        name: pa.array(values, from_pandas=True) if all_nullable or name == "raw_score" else wrapped(values, kind)
+        for (name, kind), values in fields
+    }
 
 
 def wrapped(values: Array, kind: pa.DataType) -> pa.Array:
@@ -74,7 +77,10 @@ def wrapped(values: Array, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)], 0)
 
 
-_STEP_TYPES = [(field.name, field.type, np.dtype(f"f{field.type.byte_width}")) for field in STEP]
+def taken(values: pa.Array, positions: Array | pa.Array) -> pa.Array:
+    """`take`. One position is asked for more often than anything else, and a slice costs a tenth as much."""
+    one = len(positions) == 1 and isinstance(positions, np.ndarray)
+    return values.slice(positions.item(), 1) if one else values.take(positions)
 
 
 def stamps_of(rows: pa.RecordBatch) -> Array:

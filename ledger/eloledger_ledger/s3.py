@@ -19,7 +19,7 @@ from eloledger_ledger.log import LOGS
 from eloledger_ledger.store import FolderStore
 from eloledger_model.errors import InputError
 
-_SLOT = re.compile(r"\.frame-\d{10}$")
+_FRAME = re.compile(r"\.frame-\d{15}$")
 _REQUESTS_AT_ONCE = 32
 
 
@@ -33,8 +33,8 @@ class S3Store:
     def create(self, name: str, chunks: Iterable[Bytes]) -> None:
         self._bucket.put(name, b"".join(chunks))
 
-    def append(self, log: str, slot: int, chunks: Iterable[Bytes]) -> None:
-        self.create(f"{log}.frame-{slot:010}", chunks)
+    def append(self, log: str, offset: int, frame: Bytes) -> None:
+        self.create(f"{log}.frame-{offset:015}", [frame])
 
     def read(self, name: str) -> memoryview:
         return self._bucket.get(name).data
@@ -86,4 +86,4 @@ class NodeCache(FolderStore):
 
 
 def _file_of(key: str) -> str:
-    return _SLOT.sub("", key)
+    return _FRAME.sub("", key)

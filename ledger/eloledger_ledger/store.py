@@ -7,9 +7,9 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from eloledger_ledger.disk import Bytes, Disk, RealDisk
+from eloledger_ledger.disk import LARGE_BYTES, Bytes, Disk, RealDisk
 from eloledger_model.errors import InputError, LedgerInUseError, StorageError
 
 UNFINISHED = "unfinished"
@@ -18,6 +18,9 @@ UNFINISHED = "unfinished"
 DERIVED = "derived"
 """The folder for what is computed from the rows, such as mastery. An erasure empties it."""
 
+_RESERVED_BYTES = 1 << 17
+"""A log of small frames grows by this much at a time: a sync takes half as long if the file's size stays the same."""
+
 
 class Store(Protocol):
     """Names look like `folder/file`. A store can be pickled, and `str` gives its address."""
@@ -25,8 +28,8 @@ class Store(Protocol):
     def create(self, name: str, chunks: Iterable[Bytes]) -> None:
         """Writes a file whole or not at all. Raises `FileExistsError` if the name is taken."""
 
-    def append(self, log: str, slot: int, chunks: Iterable[Bytes]) -> None:
-        """Adds a frame to a log. Slots count from 0, and a failure ends the log."""
+    def append(self, log: str, offset: int, frame: Bytes) -> None:
+        """Adds a frame to a log whose frames so far take `offset` bytes. A failure ends the log."""
 
     def read(self, name: str) -> memoryview:
         """Raises `FileNotFoundError` if there is no such file."""
@@ -35,7 +38,7 @@ class Store(Protocol):
         """`read` for many small files, in order. A distant store fetches them side by side."""
 
     def read_log(self, name: str) -> memoryview:
-        """Like `read`, for a file that may be growing. What it returns is durable."""
+        """Like `read`, for a file that may be growing. What it returns is durable, and may end in zeros."""
 
     def exists(self, name: str) -> bool: ...
 
@@ -62,24 +65,25 @@ class FolderStore:
 
     def create(self, name: str, chunks: Iterable[Bytes]) -> None:
         path, draft = self.root / name, self.root / UNFINISHED / uuid.uuid4().hex
-        with self._writing():
+        with _Writing(self):
             self._make_folder(path.parent)
             self._disk.make_folder(draft.parent)
             try:
-                self._write(draft, chunks, create=True)
+                self._write(draft, 0, chunks)
                 self._sync(path.parent)  # A file must not outlive a power cut that takes the one before it.
                 self._disk.link(draft, path)
             finally:
                 self._disk.remove(draft)
             self._sync(path.parent)
 
-    def append(self, log: str, slot: int, chunks: Iterable[Bytes]) -> None:
-        path = _joined(self.root, log)
-        with self._writing():
-            if slot == 0:
+    def append(self, log: str, offset: int, frame: Bytes) -> None:
+        path, end = _joined(self.root, log), offset + len(frame)
+        outgrows = len(frame) < LARGE_BYTES and len(frame) > -offset % _RESERVED_BYTES
+        with _Writing(self):
+            if not offset:
                 self._make_folder(path.parent)
-            self._write(path, chunks, create=slot == 0)
-            if slot == 0:
+            self._write(path, offset, (frame, bytes(-end % _RESERVED_BYTES)) if outgrows else (frame,))
+            if not offset:
                 self._sync(path.parent)
 
     def read(self, name: str) -> memoryview:
@@ -106,7 +110,7 @@ class FolderStore:
 
     def delete(self, names: Iterable[str]) -> None:
         paths = [self.root / name for name in names]
-        with self._writing():
+        with _Writing(self):
             for path in paths:
                 self._disk.remove(path)
             for folder in sorted({path.parent for path in paths}):
@@ -129,10 +133,10 @@ class FolderStore:
                 raise StorageError(f"Cannot open {self}: {error.strerror}.") from error
             yield
 
-    def _write(self, path: Path, chunks: Iterable[Bytes], *, create: bool) -> None:
-        with self._disk.open(path, create=create) as file:
+    def _write(self, path: Path, offset: int, chunks: Iterable[Bytes]) -> None:
+        with self._disk.open(path, offset) as file:
             for chunk in chunks:
-                file.append(chunk, cached=not self._durable)
+                file.write(chunk, cached=not self._durable)
             if self._durable:
                 file.sync()
 
@@ -144,15 +148,19 @@ class FolderStore:
         if self._durable:
             self._disk.sync(folder)
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except FileExistsError:
-            raise
-        except OSError as error:
+
+class _Writing(NamedTuple):
+    """Says what a failed write means for the caller."""
+
+    store: Store
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OSError) and not isinstance(error, FileExistsError):
             raise StorageError(
-                f"Cannot write to {self}: {error.strerror}. Every acknowledged attempt is safe. "
+                f"Cannot write to {self.store}: {error.strerror}. Every acknowledged attempt is safe. "
                 "Repeat the call once the disk has room and works."
             ) from error
 

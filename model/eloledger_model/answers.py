@@ -3,15 +3,19 @@
 Rows need `learner_id`, `item_id` and `correct`. Any other column may be absent, which means all null.
 """
 
+import functools
 import math
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from eloledger_model.keys import keys_of, tags_of, within
+from eloledger_model.arrays import OFFSET, fixed
+from eloledger_model.columns import Columns, column
+from eloledger_model.compiled import kernel
+from eloledger_model.keys import NO_KEYS, keys_of, within
 from eloledger_model.state import ANSWER, ITEM, LEARNER, SELECTIONS, SKILL, Array
+from eloledger_model.table import Table
 
 T = TypeVar("T")
 
@@ -40,55 +44,78 @@ _DEFAULTS = {
 RULE_INPUTS = ("learner_id", "item_id", "skill_ids", "scale", "untimed", "selection", *_DEFAULTS)
 """Every column that can bear on a rating."""
 
+NO_NAMES = Sides(NO_KEYS, NO_KEYS, NO_KEYS)
 
-def column(rows: pa.RecordBatch, name: str) -> pa.Array | None:
-    """The column, unless it is absent or all null."""
-    index = rows.schema.get_field_index(name)
-    if index < 0:
-        return None
-    values = rows.column(index)
-    return values if values.null_count < len(values) else None
+_BLANK = np.array([tuple(_DEFAULTS.get(name, 0) for name in ANSWER.names or ())], ANSWER)
+_TAG_MASK = np.uint64(2**32 - 1)
 
 
 def first_skills(skill_ids: pa.ListArray) -> pa.Array:
     """An item with several skills is rated under its first. One with none gives null."""
-    starts = skill_ids.offsets.to_numpy()
-    lengths = starts[1:] - starts[:-1]
-    if (lengths == 1).all():
-        return skill_ids.values.slice(starts[0], len(lengths))
-    return skill_ids.values.take(pa.array(starts[:-1], mask=lengths == 0))
+    offsets, first, count = fixed(skill_ids.buffers()[1] or b"", OFFSET), skill_ids.offset, len(skill_ids)
+    if count and _one_each(offsets, first, count):
+        skills = skill_ids.values
+        return skills if len(skills) == count else skills.slice(offsets[first], count)
+    starts = offsets[first : first + count + 1]
+    return skill_ids.values.take(pa.array(starts[:-1], mask=starts[1:] == starts[:-1]))
 
 
-def state_keys(
-    rows: pa.RecordBatch, rating_per: str, learners: Array | None = None, items: Array | None = None
-) -> Sides[Array]:
-    """The keys of each row's three states. Giving `learners` and `items` saves hashing their ids again."""
-    learners = keys_of(rows["learner_id"]) if learners is None else learners
-    items = keys_of(rows["item_id"]) if items is None else items
-    skill_ids, scales = column(rows, "skill_ids"), column(rows, "scale")
-    in_skill = learners if skill_ids is None else within(learners, keys_of(first_skills(skill_ids)))
-    on_scale = learners
+def names_in(rows: Columns, learners: Array | None = None, items: Array | None = None) -> Sides[Array]:
+    """The keys of each row's learner, first skill and item. Giving `learners` and `items` saves hashing them again."""
+    skill_ids = column(rows, "skill_ids")
+    return Sides(
+        keys_of(rows["learner_id"]) if learners is None else learners,
+        NO_KEYS if skill_ids is None else keys_of(first_skills(skill_ids)),
+        keys_of(rows["item_id"]) if items is None else items,
+    )
+
+
+def state_keys(rows: Columns, names: Sides[Array], rating_per: str) -> Sides[Array]:
+    """The keys of each row's three states."""
+    on_scale = learners = names.learner
+    in_skill = within(learners, names.skill) if len(names.skill) else learners
     if rating_per == "skill":
         on_scale = in_skill
-    elif rating_per == "domain" and scales is not None:
+    elif rating_per == "domain" and (scales := column(rows, "scale")) is not None:
         on_scale = within(learners, keys_of(scales))
-    return Sides(on_scale, in_skill, items)
+    return Sides(on_scale, in_skill, names.item)
 
 
-def answers_of(rows: pa.RecordBatch, slots: Sides[Array], item_keys: Array) -> Array:
-    """The rows as `ANSWER` records. `slots` says where each row's states are, and `item_keys` is by item slot."""
-    answers = np.zeros(len(rows), ANSWER)
-    answers["learner_slot"], answers["skill_slot"], answers["item_slot"] = slots
-    answers["item_tag"] = tags_of(item_keys.take(slots.item))
-    for name, default in _DEFAULTS.items():
-        if (values := column(rows, name)) is not None:
-            answers[name] = (values.fill_null(default) if values.null_count else values).to_numpy(zero_copy_only=False)
-        elif default:
-            answers[name] = default
+def answers_of(rows: Columns, slots: Sides[Array], names: Sides[Array] = NO_NAMES) -> Array:
+    """The rows as `ANSWER` records. `slots` says where each row's states are."""
+    answers = _BLANK.repeat(len(slots.item))
+    _point(answers, *slots, names.skill, names.item)
+    for name in _DEFAULTS.keys() & rows.keys():
+        if not (values := rows[name]).null_count:
+            answers[name] = values.to_numpy(False)
+        elif values.null_count < len(values):
+            answers[name] = values.fill_null(_DEFAULTS[name]).to_numpy(False)
     if (untimed := column(rows, "untimed")) is not None:
-        answers["time_limit_ms"][untimed.fill_null(False).to_numpy(zero_copy_only=False)] = math.nan
-    if (skill_ids := column(rows, "skill_ids")) is not None:
-        answers["skill_tag"] = tags_of(keys_of(first_skills(skill_ids)))
+        answers["time_limit_ms"][untimed.fill_null(False).to_numpy(False)] = math.nan
     if (selection := column(rows, "selection")) is not None:
-        answers["selection"] = pc.index_in(selection, pa.array(SELECTIONS)).fill_null(-1).to_numpy() + 1
+        answers["selection"] = _selections().get(keys_of(selection))
     return answers
+
+
+@functools.cache
+def _selections() -> Table:
+    codes = Table(ANSWER["selection"])
+    codes.set(keys_of(pa.array(SELECTIONS)), np.arange(1, len(SELECTIONS) + 1, dtype=np.int8))
+    return codes
+
+
+@kernel
+def _one_each(offsets: Array, first: int, count: int) -> bool:
+    others = 0
+    for row in range(first, first + count):
+        others |= offsets[row + 1] - offsets[row] - 1
+    return others == 0
+
+
+@kernel
+def _point(answers: Array, learners: Array, skills: Array, items: Array, skill_keys: Array, item_keys: Array) -> None:
+    for row in range(len(answers)):
+        answer = answers[row]
+        answer.learner_slot, answer.skill_slot, answer.item_slot = learners[row], skills[row], items[row]
+        answer.skill_tag = skill_keys[row].owner & _TAG_MASK if len(skill_keys) else np.uint64(0)
+        answer.item_tag = item_keys[row].owner & _TAG_MASK if len(item_keys) else np.uint64(0)

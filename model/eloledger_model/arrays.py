@@ -8,16 +8,18 @@ import numpy as np
 
 from eloledger_model.state import Array
 
+BYTE, OFFSET = np.dtype(np.uint8), np.dtype(np.int32)
+
 
 def put(target: Array, slots: Array, values: Array) -> None:
     """`target[slots] = values`."""
     plain = opaque(target.itemsize)
-    target.view(plain)[slots] = values.view(plain)
+    target.view(plain).put(slots, values.view(plain))
 
 
 def copied(array: Array) -> Array:
-    """`array.copy()`."""
-    return array.view(opaque(array.itemsize)).copy().view(array.dtype)
+    """`array.copy()`, for a contiguous array."""
+    return array.view(BYTE).copy().view(array.dtype)
 
 
 @functools.cache
@@ -38,3 +40,10 @@ def grown(array: Array, capacity: int) -> Array:
     longer = np.zeros(capacity, array.dtype)
     longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
     return longer
+
+
+def fixed(buffer: Any, kind: np.dtype[Any]) -> Array:
+    """A buffer's contents, read-only. numba would compile a kernel once more for the buffers that are writable."""
+    array = np.frombuffer(buffer, kind, len(buffer) // kind.itemsize)
+    array.setflags(write=False)
+    return array

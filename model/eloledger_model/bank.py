@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from eloledger_model.answers import first_skills
 from eloledger_model.arrays import grown, put
+from eloledger_model.compiled import kernel
 from eloledger_model.errors import InputError
 from eloledger_model.keys import KEY, keys_of
 from eloledger_model.menus import Request
@@ -82,14 +83,9 @@ class Bank:
         return slots
 
     def update(self, keys: Array, states: Array) -> None:
-        """Sets the states of items that have been described."""
-        slots = self.items.find(keys)
-        assert not (slots == MISSING).any(), "an item must be described before it is updated"
-        self._answers += int((states["attempts"] - self.items.states["attempts"][slots]).sum())
-        put(self.items.states, slots, np.ascontiguousarray(states))
-        if len(slots):
-            self._changes[np.arange(self._change_count, self._change_count + len(slots)) % len(self._changes)] = slots
-        self._change_count += len(slots)
+        """Sets the states of those of these items that have been described."""
+        changed, answers = _update(self.items.states, self.items.find(keys), states, self._changes, self._change_count)
+        self._change_count, self._answers = self._change_count + changed, self._answers + answers
 
     def choose(
         self,
@@ -185,6 +181,18 @@ class Bank:
             members = shelves.members(np.unique(changes))
         shelves.move(members, self._difficulties(view, shelves.slots[members]))
         shelves.changes_seen = self._change_count
+
+
+@kernel
+def _update(stored: Array, slots: Array, states: Array, changes: Array, change_count: int) -> tuple[int, int]:
+    changed = answers = 0
+    for row in range(len(slots)):
+        slot = slots[row]
+        if slot != MISSING:
+            answers += states[row].attempts - stored[slot].attempts
+            stored[slot], changes[(change_count + changed) % len(changes)] = states[row], slot
+            changed += 1
+    return changed, answers
 
 
 def choose_in_memory(choosing: Choosing, ratings: Ratings) -> Picks:

@@ -24,7 +24,10 @@ CACHE_ROOT = Path(os.environ.get("ELOLEDGER_CACHE_DIR") or platformdirs.user_cac
 
 
 def kernel(function: Function) -> Function:
-    """A compiled loop that Python calls. It releases the GIL."""
+    """A compiled loop that Python calls. It releases the GIL.
+
+    Give it the same kinds of record every time: numba's cache can confuse versions that differ in nothing else.
+    """
     if numba.config.DISABLE_JIT:
         return np.errstate(over="ignore")(function)  # Hashes wrap around on purpose.
     users_folder = numba.config.CACHE_DIR

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from eloledger_model.arrays import copied, grown
+from eloledger_model.arrays import BYTE, OFFSET, fixed, grown
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.state import Array, record
 
@@ -19,39 +19,34 @@ KEY = record(hash="u8", owner="u8")
 Word: TypeAlias = np.uint64
 _Lanes: TypeAlias = tuple[Word, Word, Word, Word]
 
+NO_KEYS = np.zeros(0, KEY)
+
 
 def keys_of(ids: pa.Array) -> Array:
     """The key of each id in an array of text, plain or dictionary-encoded. A null id has the key zero."""
-    if pa.types.is_dictionary(ids.type):
+    if isinstance(ids, pa.DictionaryArray):
         known = grown(keys_of(ids.dictionary), len(ids.dictionary) + 1)
         positions: Array = (ids.indices.fill_null(-1) if ids.null_count else ids.indices).to_numpy()
         return known.take(positions)
-    keys = np.zeros(len(ids), KEY)
-    if ids.null_count < len(ids):
-        _rekey(keys, ids)
-        if ids.null_count:
-            keys[ids.is_null().to_numpy(zero_copy_only=False)] = 0
+    if ids.null_count == len(ids):
+        return np.zeros(len(ids), KEY)
+    keys = attempt_keys(NO_KEYS, ids)
+    if ids.null_count:
+        keys[ids.is_null().to_numpy(zero_copy_only=False)] = 0
     return keys
 
 
 def attempt_keys(learners: Array, attempt_ids: pa.StringArray) -> Array:
-    """An attempt's identity: its id, hashed under its learner's key."""
-    keys = copied(learners)
-    _rekey(keys, attempt_ids)
+    """An attempt's identity: its id, hashed under its learner's key. With `NO_KEYS`, that key is zero."""
+    keys, (_, offsets, text) = np.empty(len(attempt_ids), KEY), attempt_ids.buffers()
+    _hash_all(keys, learners, fixed(offsets, OFFSET), attempt_ids.offset, fixed(text or b"", BYTE))
     return keys
-
-
-def _rekey(keys: Array, ids: pa.StringArray) -> None:
-    """Replaces each key with the hash, under that key, of the id beside it."""
-    _, offsets, text = ids.buffers()
-    starts = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset)
-    _hash_all(keys, read_only(starts), read_only(np.frombuffer(text or b"", np.uint8)))
 
 
 def within(keys: Array, parts: Array) -> Array:
     """The keys of learners' states in one scale or skill each. The part zero leaves a key as it is."""
-    combined = copied(keys)
-    combined["hash"] += parts["hash"]
+    combined = np.empty(len(keys), KEY)
+    _combine(combined, keys, parts)
     return combined
 
 
@@ -60,18 +55,18 @@ def tags_of(keys: Array) -> Array:
     return keys["owner"].astype(np.uint32)
 
 
-def read_only(array: Array) -> Array:
-    """numba compiles a kernel anew for writable arrays, so inputs that may be either go through here."""
-    view = array.view()
-    view.setflags(write=False)
-    return view
+@kernel
+def _hash_all(keys: Array, under: Array, starts: Array, first: int, text: Array) -> None:
+    for row in range(len(keys)):
+        k0, k1 = (under[row].hash, under[row].owner) if len(under) else (Word(0), Word(0))
+        key = keys[row]
+        key.hash, key.owner = _siphash(k0, k1, text, Word(starts[first + row]), Word(starts[first + row + 1]))
 
 
 @kernel
-def _hash_all(keys: Array, starts: Array, text: Array) -> None:
+def _combine(combined: Array, keys: Array, parts: Array) -> None:
     for row in range(len(keys)):
-        key = keys[row]
-        key.hash, key.owner = _siphash(key.hash, key.owner, text, Word(starts[row]), Word(starts[row + 1]))
+        combined[row].hash, combined[row].owner = keys[row].hash + parts[row].hash, keys[row].owner
 
 
 @formula

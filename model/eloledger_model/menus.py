@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from eloledger_model.arrays import grown
-from eloledger_model.keys import read_only, within
+from eloledger_model.keys import within
 from eloledger_model.selection import Menu, streams_of
 from eloledger_model.shelves import Shelves
 from eloledger_model.state import SKILL, Array
@@ -26,12 +26,8 @@ class Request:
     def __init__(self, shelves: Shelves, learner_keys: Array, count: int, seed: int, answers: int) -> None:
         """`answers` counts the bank's. It moves the window of scopes on, so that nobody is held to a few."""
         self._shelves, self._learner_keys, self._count = shelves, learner_keys, count
-        self._streams, scope_count = streams_of(read_only(learner_keys), seed % 2**63), len(shelves.scopes)
-        window = (
-            self._streams
-            if scope_count <= MOST_SCOPES
-            else streams_of(read_only(learner_keys), (seed + answers) % 2**63)
-        )
+        self._streams, scope_count = streams_of(learner_keys, seed % 2**63), len(shelves.scopes)
+        window = self._streams if scope_count <= MOST_SCOPES else streams_of(learner_keys, (seed + answers) % 2**63)
         self._first_scope = (window % np.uint64(scope_count)).astype(np.int64)[:, None]
         self._scopes = (self._first_scope + np.arange(min(scope_count, max(MOST_SCOPES, count)))) % scope_count
         self._scope_keys = self._keys(shelves.scopes, self._scopes)

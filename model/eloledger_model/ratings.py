@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from eloledger_model.answers import STATES, Sides, answers_of, state_keys
+from eloledger_model.answers import STATES, Sides, answers_of, names_in, state_keys
+from eloledger_model.columns import columns_of
 from eloledger_model.rating import rate
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.state import Array
@@ -19,8 +20,9 @@ class Ratings:
 
     def answers(self, rows: pa.RecordBatch) -> Array:
         """The rows as answers that point into these tables, which gain the learners and items that are new."""
-        slots = Sides(*map(Table.place, self.tables, state_keys(rows, self.rating_per)))
-        return answers_of(rows, slots, self.tables.item.keys)
+        names = names_in(columns := columns_of(rows))
+        slots = Sides(*map(Table.place, self.tables, state_keys(columns, names, self.rating_per)))
+        return answers_of(columns, slots, names)
 
     def rate(self, answers: Array) -> Array:
         """Rates the answers in order. Returns a row for each field of `Step`."""

@@ -6,11 +6,13 @@ import numpy as np
 
 from eloledger_model.arrays import grown, put
 from eloledger_model.compiled import formula, kernel
-from eloledger_model.keys import KEY, Word, read_only
+from eloledger_model.keys import KEY, Word
 from eloledger_model.prefetch import ROWS_AHEAD, prefetch
 from eloledger_model.state import Array, Record
 
 MISSING = -1
+
+_SLOT = np.dtype(np.int32)
 
 
 class Table:
@@ -36,14 +38,15 @@ class Table:
 
     def place(self, keys: Array) -> Array:
         """The slot of each key, which is added if it is new."""
-        if self._size + len(keys) > len(self._keys):
-            self._grow(max(self._size + len(keys), 2 * len(self._keys)))
-        slots, self._size = _place(self._buckets, self._keys, self._size, read_only(keys))
+        slots = self._room_for(keys)
+        self._size = _place(self._buckets, self._keys, self._size, keys, slots)
         return slots
 
     def find(self, keys: Array) -> Array:
         """The slot of each key, or `MISSING`."""
-        return _find(self._buckets, self._keys, read_only(keys))
+        slots = np.empty(len(keys), _SLOT)
+        _find(self._buckets, self._keys, keys, slots)
+        return slots
 
     def get(self, keys: Array) -> Array:
         """A copy of each key's state, or zeros."""
@@ -59,23 +62,22 @@ class Table:
         put(self._states, slots, states)
         return slots
 
-    def clear(self) -> None:
-        """Forgets every key, and keeps the memory for the next ones."""
-        self.states.view(np.uint8)[:] = 0
-        self._buckets[:] = MISSING
-        self._size = 0
-
-    def _grow(self, capacity: int) -> None:
-        self._keys, self._states = grown(self.keys, capacity), grown(self.states, capacity + 1)
-        self._buckets = _empty_buckets(capacity)
-        _place(self._buckets, self._keys, 0, read_only(self.keys))
+    def _room_for(self, keys: Array) -> Array:
+        if self._size + len(keys) > len(self._keys):
+            capacity = max(self._size + len(keys), 2 * len(self._keys))
+            self._keys, self._states = grown(self.keys, capacity), grown(self.states, capacity + 1)
+            self._buckets = _empty_buckets(capacity)
+            _place(self._buckets, self._keys, 0, self.keys, np.empty(self._size, _SLOT))
+        return np.empty(len(keys), _SLOT)
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:
     """The distinct keys in order of arrival, and where each of the given keys is among them."""
+    slots = np.zeros(len(keys), _SLOT)
+    if len(keys) == 1:
+        return keys, slots
     found = np.empty(len(keys), KEY)
-    slots, size = _place(_empty_buckets(len(keys)), found, 0, read_only(keys))
-    return found[:size], slots
+    return found[: _place(_empty_buckets(len(keys)), found, 0, keys, slots)], slots
 
 
 def first_rows(slots: Array) -> Array:
@@ -84,7 +86,7 @@ def first_rows(slots: Array) -> Array:
 
 
 def _empty_buckets(capacity: int) -> Array:
-    return np.full(2 << capacity.bit_length(), MISSING, np.int32)
+    return np.full(2 << capacity.bit_length(), MISSING, _SLOT)
 
 
 @formula
@@ -110,8 +112,7 @@ def _look_ahead(buckets: Array, stored: Array, keys: Array, row: int) -> None:
 
 
 @kernel
-def _place(buckets: Array, stored: Array, size: int, keys: Array) -> tuple[Array, int]:
-    slots = np.empty(len(keys), np.int32)
+def _place(buckets: Array, stored: Array, size: int, keys: Array, slots: Array) -> int:
     for row in range(len(keys)):
         _look_ahead(buckets, stored, keys, row)
         bucket = _bucket_of(buckets, stored, keys[row])
@@ -120,13 +121,11 @@ def _place(buckets: Array, stored: Array, size: int, keys: Array) -> tuple[Array
             stored[size].hash, stored[size].owner = keys[row].hash, keys[row].owner
             size += 1
         slots[row] = buckets[bucket]
-    return slots, size
+    return size
 
 
 @kernel
-def _find(buckets: Array, stored: Array, keys: Array) -> Array:
-    slots = np.empty(len(keys), np.int32)
+def _find(buckets: Array, stored: Array, keys: Array, slots: Array) -> None:
     for row in range(len(keys)):
         _look_ahead(buckets, stored, keys, row)
         slots[row] = buckets[_bucket_of(buckets, stored, keys[row])]
-    return slots

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eloledger_model.answers import column, first_skills
+from eloledger_model.answers import first_skills
+from eloledger_model.columns import column, columns_of
 from eloledger_model.keys import keys_of
 from eloledger_model.metrics import log_loss
 from eloledger_model.rating import rate
@@ -54,7 +55,7 @@ def tuned(settings: Settings, rows: pa.RecordBatch) -> Settings:
     if len(rows) > MOST_ROWS:
         lots = keys_of(rows["learner_id"])["hash"]
         rows = rows.filter(lots <= np.partition(lots, MOST_ROWS)[MOST_ROWS])
-    log, skill_ids = _Log(settings, rows), column(rows, "skill_ids")
+    log, skill_ids = _Log(settings, rows), column(columns_of(rows), "skill_ids")
     if settings.rule != "steady" or skill_ids is None:
         return _fit_constants(settings, log)
     skills = first_skills(skill_ids)

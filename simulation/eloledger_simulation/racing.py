@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from eloledger_model.answers import STATES, Sides, answers_of
-from eloledger_model.keys import KEY
+from eloledger_model.answers import STATES, Sides, answers_of, names_in
+from eloledger_model.columns import columns_of
 from eloledger_model.rating import rate
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.state import POINTS_PER_LOGIT, Array, Step
@@ -67,7 +67,7 @@ class _Game:
     def __init__(self, attempts: pa.Table, settings: Settings) -> None:
         [rows] = attempts.combine_chunks().to_batches()
         slots = np.zeros(len(rows), np.int32)
-        self._answers = answers_of(rows, Sides(slots, slots, slots), np.zeros(1, KEY))
+        self._answers = answers_of(columns := columns_of(rows), Sides(slots, slots, slots), names_in(columns))
         self._rows: list[dict[str, Any]] = rows.to_pylist()
         self._waiting, self._settings, self._rulebook = iter(range(len(rows))), settings, rulebook([settings])
         self._read_from: dict[tuple[str, int], int | None] = {}

@@ -12,6 +12,7 @@ import pytest
 
 import eloledger
 from eloledger import cluster
+from eloledger_actors import packing
 from tests.traffic import attempt, attempts
 
 SHARDS = {"learner_shards": 1, "item_shards": 1}
@@ -147,7 +148,7 @@ def test_a_slice_travels_without_its_parent(ray_running):
     table = attempts(20_000)
     for rows in (table.slice(7, 2), table.to_batches()[0].slice(7, 2), table.slice(0, 0)):
         assert len(wire.pack(rows)) < 5000
-        assert wire.unpack(wire.pack(rows)).equals(rows)
+        assert packing.unpack(wire.pack(rows)).equals(rows)
 
 
 def test_a_node_needs_a_token(cli, monkeypatch):

@@ -162,7 +162,7 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_loses_nothing_and_work_resumes(small_disk):
-    ledger, batches = small_disk / "ledger", [attempts(300, seed=seed) for seed in range(3)]
+    ledger, batches = small_disk / "ledger", [attempts(1000, seed=seed) for seed in range(3)]
     with open_with(ledger) as engine:
         engine.submit(batches[0])
         before = engine.learner("learner-1")

@@ -4,15 +4,17 @@ import pytest
 from eloledger_actors.repeats import RepeatIndex
 from eloledger_actors.runs import Cache
 from eloledger_ledger.store import FolderStore
-from eloledger_model.keys import KEY
 
 
-@pytest.mark.parametrize("highest_hash", [2**64 - 1, 300], ids=["even", "clustered and colliding"])
-def test_every_attempt_is_found_again_after_merging_and_reloading(tmp_path, highest_hash):
+@pytest.mark.parametrize(
+    ("lowest_hash", "highest_hash"),
+    [(0, 2**64 - 1), (0, 300), (2**64 - 300, 2**64 - 1)],
+    ids=["even", "crowded at the start", "crowded at the end"],
+)
+def test_every_attempt_is_found_again_after_merging_and_reloading(tmp_path, lowest_hash, highest_hash):
     random, cache = np.random.default_rng(0), Cache(FolderStore(tmp_path, durable=False), "shard", "life")
-    attempts = np.zeros(5000, KEY)
-    attempts["hash"] = random.integers(0, highest_hash, len(attempts), np.uint64, endpoint=True)
-    attempts["hash"][:2], attempts["owner"] = (0, highest_hash), np.arange(len(attempts))
+    attempts = random.integers(lowest_hash, highest_hash, 5000, np.uint64, endpoint=True)
+    attempts[:2] = lowest_hash, highest_hash
     stamps, index = np.arange(1, 5001), RepeatIndex(cache, 64, [])
     for batch in np.array_split(np.arange(len(attempts)), 110):
         index.add(attempts.take(batch), stamps[batch])

@@ -16,6 +16,7 @@ def crashed(tmp_path, ledger):
             engine.submit(attempts(10, seed=seed))
         shutil.copytree(tmp_path / "live", ledger)
     [log] = (ledger / "logs").iterdir()
+    log.write_bytes(log.read_bytes().rstrip(b"\0") + bytes(4))  # Without the room that is kept for more frames.
     return log
 
 

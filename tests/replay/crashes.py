@@ -22,6 +22,6 @@ def crash_copies(ledger):
         return changed
 
     with pytest.MonkeyPatch.context() as patch:
-        for owner, name in ((RealDisk, "link"), (RealDisk, "remove"), (RealFile, "append")):
+        for owner, name in ((RealDisk, "link"), (RealDisk, "remove"), (RealFile, "write")):
             patch.setattr(owner, name, copying_after(getattr(owner, name)))
         yield copies

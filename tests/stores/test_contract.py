@@ -71,15 +71,17 @@ def test_what_is_missing(store):
 
 def test_a_log_is_its_frames_in_order(store):
     first, second = log_name(1, 0), log_name(1, 1)
-    for slot in range(12):
-        store.append(first, slot, [b"%d" % slot, b","])
-    store.append(second, 0, [b"other"])
+    sizes = [2, 9, 100_000, 31_061, 1, 300_001, 5, 1 << 20, 200_000, 3, 7, 11]
+    frames = [bytes([number]) * size for number, size in enumerate(sizes, 1)]
+    for number, frame in enumerate(frames):
+        store.append(first, sum(sizes[:number]), frame)
+        assert bytes(store.read_log(first)).rstrip(b"\0") == b"".join(frames[: number + 1])
+    store.append(second, 0, b"other")
     with pytest.raises(FileExistsError):
-        store.append(second, 0, [b"again"])
+        store.append(second, 0, b"again")
     assert store.names("logs") == [first, second]
-    assert bytes(store.read_log(first)) == b"0,1,2,3,4,5,6,7,8,9,10,11,"
     store.delete([first])
-    assert (store.names("logs"), bytes(store.read_log(second))) == ([second], b"other")
+    assert (store.names("logs"), bytes(store.read_log(second)).rstrip(b"\0")) == ([second], b"other")
 
 
 def test_a_store_travels(store):

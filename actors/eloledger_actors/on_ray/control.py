@@ -14,6 +14,7 @@ from eloledger_actors.on_ray import check_actors, wire
 from eloledger_actors.on_ray.keeper import find_keeper, start_keeper
 from eloledger_actors.on_ray.line import Line
 from eloledger_actors.on_ray.nodes import admit, check_witness, live_nodes, visit, witness_of
+from eloledger_actors.packing import unpack
 from eloledger_actors.session import Work
 from eloledger_ledger.store import Store
 from eloledger_model.errors import InputError, StorageError, UnavailableError
@@ -53,7 +54,7 @@ def ensure_running(setup: Setup) -> dict[str, Any]:
     while (found := describe(ledger)) and found["state"] != "running":
         if found["state"] == "refused":
             _kill(keeper, ledger)
-            raise wire.unpack(found["failure"])
+            raise unpack(found["failure"])
         if time.monotonic() > deadline and (found["trouble"] or found["state"] == "stopping"):
             raise UnavailableError(f"The engine of {ledger} is still {found['state']}. {found['trouble'] or ''}")
         time.sleep(_POLL_SECONDS)

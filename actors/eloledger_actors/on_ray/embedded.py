@@ -10,7 +10,6 @@ import secrets
 import site
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
@@ -19,9 +18,9 @@ from pathlib import Path
 
 import psutil
 
+from eloledger_actors.sockets import private_folder
 from eloledger_model.compiled import CACHE_ROOT
 
-_LONGEST_TEMP_PATH = 24  # Ray puts sockets under it, and their paths have a limit.
 _OBJECT_STORE_BYTES = 1 << 30
 
 
@@ -47,8 +46,6 @@ _EMBEDDED_ONLY = {
     "RAY_task_events_report_interval_ms": "0",
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_worker_niceness": "0",
-    # Messages up to this size go straight to their shard, and not by way of the object store.
-    "RAY_max_direct_call_object_size": str(3 << 20),
     # Or the C library would hand a batch's memory back after every turn, and fault it in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
@@ -81,8 +78,7 @@ def embedded_ray(start: Callable[[], AbstractContextManager[None]] | None = None
 
 @contextmanager
 def _private_ray() -> Iterator[None]:
-    short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
-    home = Path(tempfile.mkdtemp(prefix="elo-", dir=None if short else "/tmp"))
+    home = private_folder()
     command = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), str(home)]
     reaper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
     started: Future[None] = Future()

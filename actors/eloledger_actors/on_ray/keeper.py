@@ -22,6 +22,7 @@ from eloledger_actors.coordinator import Coordinator, Setup
 from eloledger_actors.on_ray import wire
 from eloledger_actors.on_ray.joined import NAMESPACE
 from eloledger_actors.on_ray.nodes import ClusterRuntime
+from eloledger_actors.packing import unpack
 from eloledger_actors.session import Session
 from eloledger_ledger.chain import entry_name
 from eloledger_model.errors import InputError, LedgerInUseError, StorageError
@@ -63,7 +64,7 @@ class Keeper:
             return f"it runs build {wire.BUILD} of eloledger, and this client {build}"
         if not (session := self._session) or self._stopping.is_set():
             return str(self._failure or f"it is {self._state()}")
-        job = wire.unpack(work)
+        job = unpack(work)
         try:
             call: Future[Any] = session.start(job)
         except InputError as closed:

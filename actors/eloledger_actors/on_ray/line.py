@@ -10,6 +10,7 @@ import ray
 
 from eloledger_actors.on_ray import wire
 from eloledger_actors.on_ray.keeper import find_keeper
+from eloledger_actors.packing import unpack
 from eloledger_actors.session import Work
 from eloledger_model.errors import UnavailableError
 
@@ -36,7 +37,7 @@ class Line:
                 raise UnavailableError(f"The engine of {self._ledger} is away: {answer}")
             await asyncio.sleep(_RETRY_SECONDS)
         self._away_since = None
-        result, error = wire.unpack(answer)
+        result, error = unpack(answer)
         if error:
             raise error
         return cast(T, result)

@@ -80,8 +80,6 @@ def admit(build: str, store: Store, witness: tuple[str, bytes], chore: Callable[
 
 
 class ClusterRuntime(Runtime):
-    shards_are_remote = True
-
     def __init__(self, store: Store, *, refuse_unfit: bool) -> None:
         """With `refuse_unfit`, a node that is unfit when the ledger opens is an error. Otherwise it is left out."""
         self.witness: tuple[str, bytes] | None = None

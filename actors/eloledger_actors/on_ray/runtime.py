@@ -10,9 +10,11 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from eloledger_actors import sockets
 from eloledger_actors.hosts import Call, Host, Mailbox, Runtime, ShardLostError
 from eloledger_actors.messages import Charter
 from eloledger_actors.on_ray import check_actors, room_for_actors, wire
+from eloledger_actors.packing import pack, unpack
 
 _PING_EVERY_SECONDS = 0.25
 _SILENT_PINGS = 10
@@ -27,12 +29,15 @@ class ShardActor:
             wire.check_build(build)
         self._mailbox = Mailbox(charter)
 
-    def receive(self, number: int, calls: list[Call]) -> tuple[Any, Exception | None]:
+    def receive(self, message: bytes) -> bytes:
         try:
-            return self._mailbox.receive(number, calls), None
+            return pack((self._mailbox.receive(*unpack(message)), None))
         except Exception as error:
             error.add_note(traceback.format_exc())
-            return None, error
+            return pack((None, error))
+
+    def serve(self, path: str) -> None:
+        sockets.serve(path, self.receive)
 
     @ray.method(concurrency_group="ping")
     def ping(self) -> None:
@@ -52,9 +57,9 @@ class RayHost(Host):
 
     def _send(self, number: int, calls: list[Call], reply: Callable[[Any, BaseException | None], None]) -> None:
         def deliver(done: asyncio.Future[Any]) -> None:
-            reply(*((None, ShardLostError(done.exception())) if done.exception() else done.result()))
+            reply(*((None, ShardLostError(done.exception())) if done.exception() else unpack(done.result())))
 
-        asyncio.wrap_future(self._actor.receive.remote(number, calls).future()).add_done_callback(deliver)
+        asyncio.wrap_future(self._actor.receive.remote(pack((number, calls))).future()).add_done_callback(deliver)
 
     def _stop(self) -> None:
         self._watch.cancel()
@@ -78,10 +83,28 @@ class RayHost(Host):
             self.end(ShardLostError(error))
 
 
+class NearHost(RayHost):
+    """For a shard on this machine. Ray starts it, watches it and ends it, and its messages take a shorter way."""
+
+    def __init__(self, charter: Charter) -> None:
+        super().__init__(charter, ray.get_runtime_context().get_node_id())
+        self._line = sockets.Line(self._lose)
+        serving = asyncio.wrap_future(self._actor.serve.remote(self._line.path).future())
+        serving.add_done_callback(lambda done: self._lose(done.exception()))
+
+    def _send(self, number: int, calls: list[Call], reply: Callable[[Any, BaseException | None], None]) -> None:
+        self._line.send(pack((number, calls)), lambda answer: reply(*unpack(answer)))
+
+    def _stop(self) -> None:
+        self._line.close()
+        super()._stop()
+
+    def _lose(self, cause: BaseException | None = None) -> None:
+        self.end(ShardLostError(cause or "its line has closed"))
+
+
 class RayRuntime(Runtime):
     """Shards run on this machine, which is the one that is known to see the ledger's folder."""
-
-    shards_are_remote = True
 
     def __init__(self) -> None:
         self._room = room_for_actors()
@@ -90,4 +113,4 @@ class RayRuntime(Runtime):
         check_actors(shards, self._room)
 
     def spawn(self, charter: Charter) -> Host:
-        return RayHost(charter, ray.get_runtime_context().get_node_id())
+        return NearHost(charter)

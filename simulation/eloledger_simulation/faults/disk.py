@@ -18,7 +18,7 @@ from eloledger_simulation.faults.world import World
 @dataclass(eq=False)
 class _Content:
     data: bytes = b""
-    synced: int = 0
+    synced: bytes = b""
     doomed: bool = False
 
 
@@ -37,14 +37,20 @@ class _OpenFile:
     disk: "SimulatedDisk"
     path: Path
     content: _Content
+    offset: int
 
-    def append(self, data: Bytes, *, cached: bool) -> None:
+    def write(self, data: Bytes, *, cached: bool) -> None:
         world = self.disk.world
         world.step(f"write {self.path}")
         if self.disk.full or world.strikes(self.disk.failure_rate, f"tears a write to {self.path}"):
-            self.content.data += bytes(data[: world.random.randrange(len(data) + 1)])
+            self._put(data[: world.random.randrange(len(data) + 1)])
             raise _error(errno.ENOSPC)
-        self.content.data += bytes(data)
+        self._put(data)
+
+    def _put(self, data: Bytes) -> None:
+        start, old = self.offset, self.content.data
+        self.offset += len(data)
+        self.content.data = b"".join((old[:start].ljust(start, b"\0"), data, old[self.offset :]))
 
     def sync(self) -> None:
         self.disk.world.step(f"sync {self.path}", delicate=True)
@@ -56,7 +62,7 @@ class _OpenFile:
 
 def _sync(content: _Content) -> None:
     if not content.doomed:
-        content.synced = len(content.data)
+        content.synced = content.data
 
 
 class SimulatedDisk:
@@ -76,17 +82,19 @@ class SimulatedDisk:
                     folder.names[name] = survivor
             folder.synced = dict(folder.names)
             for content in folder.names.values():
-                kept = random.randint(content.synced, len(content.data))
-                hole = bytes(random.choice([0, len(content.data) - kept]))
-                content.data = content.data[:kept] + hole
-                content.synced, content.doomed = len(content.data), False
+                if content.data != content.synced:
+                    written = len(content.data.rstrip(b"\0"))
+                    kept = random.randint(min(len(content.synced.rstrip(b"\0")), written), written)
+                    size = random.choice([0, len(content.data)])
+                    content.data = (content.data[:kept] + content.synced[kept:]).ljust(size, b"\0")
+                content.synced, content.doomed = content.data, False
 
     @contextmanager
-    def open(self, path: Path, *, create: bool) -> Iterator[_OpenFile]:
+    def open(self, path: Path, offset: int) -> Iterator[_OpenFile]:
         self.world.step(f"open {path}")
-        if create:
+        if not offset:
             self._name(path, _Content())
-        yield _OpenFile(self, path, self._content(path))
+        yield _OpenFile(self, path, self._content(path), offset)
 
     def read(self, path: Path, *, immutable: bool) -> memoryview:
         self.world.step(f"read {path}")

@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from eloledger_actors.committing import make_commit
 from eloledger_actors.hosts import Call, Host, Mailbox, Runtime, ShardLostError
-from eloledger_actors.messages import Charter
+from eloledger_actors.messages import Charter, Commit, Committed, Place
+from eloledger_ledger.store import Store
 from eloledger_simulation.faults.world import Process, World
 
 T = TypeVar("T")
@@ -15,8 +17,6 @@ _LATENCY_SECONDS = 0.0005
 
 
 class SimulatedRuntime(Runtime):
-    shards_are_remote = True
-
     def __init__(self, world: World) -> None:
         self.world = world
         self.fault_rate = world.rate(0.01)
@@ -33,6 +33,9 @@ class SimulatedRuntime(Runtime):
 
     def offload(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return self.world.run_blocking(work, *arguments)
+
+    async def commit(self, store: Store, commit: Commit, place: Place) -> Committed:
+        return await self.offload(make_commit, store, commit, place)
 
     def transmit(self, to: Process | None, what: str, deliver: Callable[[], object]) -> None:
         world = self.world

@@ -1,0 +1,22 @@
+"""Rows as a dict of Arrow columns, which costs far less to look into or add to than a record batch does."""
+
+from typing import TypeAlias
+
+import pyarrow as pa
+
+Columns: TypeAlias = dict[str, pa.Array]
+"""A column that is absent is all null."""
+
+
+def columns_of(rows: pa.RecordBatch) -> Columns:
+    return dict(zip(rows.schema.names, rows.columns, strict=True))
+
+
+def batch_of(columns: Columns) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+
+def column(rows: Columns, name: str) -> pa.Array | None:
+    """The column, unless it is absent or all null."""
+    values = rows.get(name)
+    return values if values is not None and values.null_count < len(values) else None
