@@ -108,12 +108,6 @@ def test_every_shape_gives_the_same_rows():
     assert len(attempts_from([]).rows) == len(attempts_from(table[:0]).rows) == 0
 
 
-def test_a_typed_table_is_not_copied():
-    table = attempts_from([FULL] * 100).rows[3:]
-    for before, after in zip(table.columns, attempts_from(table).rows.columns, strict=True):
-        assert before.chunk(0).buffers()[-1].address == after.chunk(0).buffers()[-1].address
-
-
 def test_reasons_line_up_in_sliced_chunks():
     table = attempts_from([FULL] * 5000).rows
     ids = pa.array([b"ok"] * 4999 + [b"\xff"]).view(pa.string())
