@@ -1,3 +1,4 @@
+import copy
 import os
 import re
 import shlex
@@ -6,19 +7,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jsonschema
 import kubernetes_validate
 import pytest
-import yaml
 
+from deploy import check_manifest
 from eloledger.cli.serve import serve
 
 ROOT = Path(__file__).parents[2]
-MANIFESTS = {found["kind"]: found for found in yaml.safe_load_all((ROOT / "deploy/kuberay.yaml").read_text())}
+MANIFESTS = check_manifest.resources()
 
 
 def only(required, **properties):
-    return {"type": "object", "required": required, "properties": properties, "additionalProperties": False}
+    return {"type": "object", "required": required, "properties": properties}
 
 
 TEXT, COUNT, POD = {"type": "string"}, {"type": "integer"}, {"type": "object"}
@@ -33,16 +33,33 @@ RAY_CLUSTER_SPEC = only(
     },
 )
 """The fields of KubeRay's ray.io/v1 that the manifest may use. Its templates are Kubernetes' own."""
+SCHEMA = only(["spec"], apiVersion=TEXT, kind=TEXT, metadata={"type": "object"}, spec=RAY_CLUSTER_SPEC)
+STAND_IN_CRD = {
+    "spec": {
+        "group": "ray.io",
+        "names": {"kind": "RayCluster"},
+        "versions": [{"name": "v1", "served": True, "schema": {"openAPIV3Schema": SCHEMA}}],
+    }
+}
 
 
 def test_the_manifest_fits_its_schemas():
     others = dict(MANIFESTS)
     cluster = others.pop("RayCluster")
-    jsonschema.validate(cluster["spec"], RAY_CLUSTER_SPEC)
+    assert check_manifest.faults(cluster, STAND_IN_CRD) == []
     groups = cluster["spec"]["headGroupSpec"], *cluster["spec"]["workerGroupSpecs"]
     pods = [{"apiVersion": "v1", "kind": "Pod", **group["template"]} for group in groups]
     for resource in (*others.values(), *pods):
         kubernetes_validate.validate(resource, "1.33", strict=True)
+
+
+def test_the_check_finds_what_kubernetes_would_refuse():
+    cluster = copy.deepcopy(MANIFESTS["RayCluster"])
+    cluster["spec"]["workerGroupSpecs"][0] |= {"replica": 2, "rayStartParams": {"num-cpus": 2}}
+    del cluster["spec"]["headGroupSpec"]["template"]
+    found = " ".join(check_manifest.faults(cluster, STAND_IN_CRD))
+    assert all(fault in found for fault in ("'replica' was unexpected", "2 is not of type", "'template' is a required"))
+    assert "does not serve" in check_manifest.faults(cluster | {"apiVersion": "ray.io/v9"}, STAND_IN_CRD)[0]
 
 
 def test_the_manifest_runs_a_command_that_exists():
