@@ -42,6 +42,14 @@ def choice(count: int, skill: str | None, scale: str | None, seed: int) -> tuple
     return whole_number("count", count, 0, MOST_NEXT_ITEMS), skill, scale, whole_number("seed", seed, 0, 2**63 - 1)
 
 
+def runtime(name: str) -> str:
+    from eloledger_actors.session import RUNTIMES
+
+    if name not in RUNTIMES:
+        raise InputError(f"There is no runtime {name!r}. The runtimes are {', '.join(RUNTIMES)}.")
+    return name
+
+
 def budget_bytes(megabytes: float | None) -> int | None:
     if megabytes is not None and not (isinstance(megabytes, Real) and 0 < megabytes < 1e9):
         raise InputError(f"memory_budget_mb is {megabytes!r}, but must be a positive number.")

@@ -13,15 +13,15 @@ from eloledger.comparing.intervals import Interval, auc_interval, log_loss_inter
 from eloledger.comparing.leaks import leaking_rows
 from eloledger.comparing.predictor import MasteryPredictor
 from eloledger.files import BadRow, read_attempts
+from eloledger.mastering.sources import once_each
 from eloledger.records import Location, Progress, quiet
 from eloledger_ledger.rows import one_batch
 from eloledger_model import mastery, metrics
 from eloledger_model.errors import InputError
-from eloledger_model.keys import attempt_keys, keys_of
+from eloledger_model.keys import keys_of
 from eloledger_model.predictors import Predictor, RulePredictor
 from eloledger_model.settings import DEFAULT_RULE, RULES, Settings
 from eloledger_model.state import Array
-from eloledger_model.table import distinct, first_rows
 
 DEFAULT_MODELS = tuple(sorted(RULES, key=lambda rule: rule != DEFAULT_RULE))
 MODELS = (*DEFAULT_MODELS, *mastery.MODELS)
@@ -150,10 +150,7 @@ def _read(file: Location, reading: dict[str, Any]) -> tuple[pa.RecordBatch, list
     attempts = read_attempts(file, **reading)
     if not len(attempts):
         raise InputError(f"{file} has no attempts.")
-    rows = one_batch(attempts.table())
-    firsts = first_rows(distinct(attempt_keys(keys_of(rows["learner_id"]), rows["attempt_id"]))[1])
-    rows = rows.drop_columns(["attempt_id"])
-    return rows if len(firsts) == len(rows) else rows.take(firsts), attempts.skipped
+    return one_batch(once_each(attempts.table()).drop_columns("attempt_id")), attempts.skipped
 
 
 def _folds(

@@ -5,13 +5,12 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 
 from eloledger import arguments
 from eloledger.records import Location, Progress, quiet
-from eloledger.writing import write_table
+from eloledger.writing import outside, write_table
 from eloledger_actors.on_ray.tasks import map_on_ray
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.store import store_at
@@ -63,8 +62,8 @@ def what_if(
     `sweep` gives an outcome for each combination of its constants' values, as Ray tasks if `runtime` is "ray".
     `out` names a Parquet or CSV file for every rating, both ways. The ledger is only read, and may be in use.
     """
-    if runtime not in ("local", "ray"):
-        raise InputError(f"There is no runtime {runtime!r}. The runtimes are local, ray.")
+    arguments.runtime(runtime)
+    target = None if out is None else outside(out, path)
     items, learners = arguments.ids("item_id", without_items), arguments.ids("learner_id", without_learners)
     base = Scenario(rule, dict(constants or {}), rating_per, tuple(items.to_pylist()), tuple(learners.to_pylist()))
     scenarios = _swept(base, {name: list(values) for name, values in (sweep or {}).items()})
@@ -83,12 +82,12 @@ def what_if(
         for scenario, played in zip(scenarios, _play_all(cut, scenarios, runtime, advance), strict=True):
             both = side_by_side(ratings, played.ratings)
             outcomes.append(_outcome(scenario, played, both))
-            if out is not None:
+            if target is not None:
                 for name in sweep or ():
                     both = both.append_column(name, pa.repeat(float(scenario.constants[name]), len(both)))
                 tables.append(both)
-        if out is not None:
-            write_table(pa.concat_tables(tables), Path(out))
+        if target is not None:
+            write_table(pa.concat_tables(tables), target)
         return WhatIf(actual.totals(), outcomes)
 
     return on_cut(store_at(path), run)

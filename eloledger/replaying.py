@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from eloledger.moments import Moment, as_text, stamp_of
 from eloledger.records import Location, Progress, Summary, quiet
-from eloledger.writing import write_table
+from eloledger.writing import outside, write_table
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.store import store_at
 from eloledger_model.errors import DamagedLedgerError, InputError
@@ -46,12 +45,13 @@ def replay(
     rebuilt ratings. Whatever is wrong with the ledger comes back as the `finding`, and is not raised.
     """
     head, through = _head(expect), stamp_of(until)
+    target = None if out is None else outside(out, path)
 
     def run(cut: Cut) -> Replayed:
-        rebuild = Rebuild(cut.manifest.versions, keep_names=out is not None)
+        rebuild = Rebuild(cut.manifest.versions, keep_names=target is not None)
         finding, coverage = verify(cut, rebuild, lambda rows: progress(rows, len(cut)), head=head, through=through)
-        if out is not None and finding is None:
-            write_table(rebuild.table(), Path(out))
+        if target is not None and finding is None:
+            write_table(rebuild.table(), target)
         return Replayed(
             **asdict(rebuild.totals()),
             head=cut.manifest.head,

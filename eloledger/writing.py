@@ -12,6 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from eloledger.files.guards import as_text
+from eloledger.records import Location
 from eloledger_model.errors import InputError
 
 
@@ -34,10 +35,14 @@ def write_csv(batches: pa.RecordBatchReader, file: IO[bytes]) -> None:
             writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
 
 
-def outside(path: Path, ledger: str | os.PathLike[str]) -> Path:
-    """The path, unless writing there could harm the ledger."""
-    if path.resolve().is_relative_to(Path(ledger).resolve()):
-        raise InputError(f"{path} is inside the ledger. Name a file outside it.")
+def outside(file: Location, *sources: Location | None) -> Path:
+    """The file's path, unless writing there could harm a ledger or a log that is being read."""
+    path = Path(file).expanduser()
+    for source in (Path(source).expanduser() for source in sources if source is not None):
+        if source.is_file() and path.exists() and path.samefile(source):
+            raise InputError(f"Writing {file} would replace the file that is being read. Name another.")
+        if path.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{file} is inside the ledger. Name a file outside it.")
     return path
 
 

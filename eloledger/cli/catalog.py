@@ -5,19 +5,9 @@ from typing import Any
 
 import click
 
-import eloledger
 from eloledger.cli import options
+from eloledger.cli.opening import open_existing, open_or_create
 from eloledger.cli.output import show, show_json
-
-
-def open_existing(ledger: str) -> "eloledger.Engine":
-    """Opens a ledger on the local runtime, without creating it."""
-    from eloledger_ledger.chain import entry_name
-    from eloledger_ledger.store import store_at
-
-    if not store_at(ledger).exists(entry_name(0)):
-        raise eloledger.InputError(f"There is no ledger at {ledger}.")
-    return eloledger.open(ledger, runtime="local")
 
 
 @click.command()
@@ -36,7 +26,7 @@ def register(ledger: str, file: Path, as_json: bool, **given: Any) -> None:
 
     settings = options.take_settings(given)
     items = read_items(file, **given)
-    with eloledger.open(ledger, runtime="local", **settings) as engine:
+    with open_or_create(ledger, **settings) as engine:
         changed = engine.register_items(items)
     if as_json:
         return show_json({"listed": len(items), "changed": changed, "fields": items.column_names})

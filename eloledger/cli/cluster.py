@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from eloledger.cli import options
-from eloledger.cli.output import show, show_json
+from eloledger.cli.output import shard_facts, show, show_json
 
 if TYPE_CHECKING:
     from eloledger.cluster import ClusterStatus
@@ -100,11 +100,8 @@ def status(ledger: str, address: str, as_json: bool) -> None:
 def show_engine(engine: "ClusterStatus", as_json: bool = False) -> None:
     if as_json:
         return show_json(engine)
-    facts = {"trouble": engine.trouble, "build": engine.build, "coordinator": engine.pid and _place(engine)}
-    shards = {f"{it.kind} shard {it.number}": f"{_place(it)}, {it.restarts} restarts" for it in engine.shards}
+    coordinator = engine.pid and f"process {engine.pid} on {engine.node}"
+    facts = {"trouble": engine.trouble, "build": engine.build, "coordinator": coordinator}
+    shards = shard_facts(shard._asdict() for shard in engine.shards)
     unfit = {f"without {name}": why for name, why in engine.unfit_nodes.items()}
     return show(f"The engine is {engine.state}.", facts | shards | unfit)
-
-
-def _place(actor: Any) -> str:
-    return f"process {actor.pid} on {actor.node}" if actor.pid else "starting"

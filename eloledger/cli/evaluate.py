@@ -1,3 +1,5 @@
+"""The command that scores forecasts on held-out learners."""
+
 import json
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,7 +9,7 @@ import click
 
 import eloledger
 from eloledger.cli import options
-from eloledger.cli.output import printable, progress_bar, show, show_json
+from eloledger.cli.output import printable, progress_bar, show, show_json, show_skipped
 from eloledger_model.mastery import MODELS
 
 
@@ -34,12 +36,10 @@ def evaluate(file: Path, out: Path | None, plot: Path | None, as_json: bool, **g
 
     Each answer is forecast before it is seen. FILE is anything that `import` reads. No ledger is touched.
     """
-    from eloledger.writing import replacing
+    from eloledger.writing import outside, replacing
 
     settings = options.take_settings(given)
-    for option, path in (("--out", out), ("--plot", plot)):
-        if path and path.exists() and any(path.samefile(log) for log in (file, given["test"]) if log):
-            raise click.BadParameter(f"{path} is the log itself.", param_hint=option)
+    out, plot = (path and outside(path, file, given["test"]) for path in (out, plot))
     if out and given["models"] and given["models"][0] in MODELS:
         raise click.BadParameter("the first model must be a rule. `fit --out` saves the others.", param_hint="--out")
     with ExitStack() as stack:
@@ -52,8 +52,7 @@ def evaluate(file: Path, out: Path | None, plot: Path | None, as_json: bool, **g
             from eloledger.comparing.page import evaluation_page
 
             page.write_text(evaluation_page(done), "utf-8")
-    for row in done.skipped:
-        click.echo(printable(f"Skipped {row}"), err=True)
+    show_skipped(done.skipped)
     for warning in done.warnings:
         click.echo(warning, err=True)
     if as_json:

@@ -1,3 +1,5 @@
+"""The commands that hand attempts to other tools, and check theirs."""
+
 from pathlib import Path
 from typing import Any
 
@@ -5,7 +7,7 @@ import click
 
 import eloledger
 from eloledger.cli import options
-from eloledger.cli.output import printable, progress_bar, show, show_json
+from eloledger.cli.output import compiling_notice, printable, progress_bar, show, show_json
 
 _FINDINGS_SHOWN = 20
 
@@ -50,7 +52,8 @@ def audit(file: Path, as_json: bool, **given: Any) -> int:
     FILE is a D1 SQL dump, SQLite, CSV or Parquet, with each attempt's values before and after. The exit status is 1
     if it has lost updates, doubled or missing attempts, or wrong arithmetic. To check a ledger, use replay.
     """
-    found = eloledger.audit(file, **given)
+    with compiling_notice():
+        found = eloledger.audit(file, **given)
     if as_json:
         show_json(found)
         return int(not found.ok)

@@ -1,3 +1,5 @@
+"""The command that tells a rating's steps in words."""
+
 from collections.abc import Iterator
 from typing import Any
 

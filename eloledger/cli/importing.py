@@ -1,3 +1,5 @@
+"""The command that rates a file of attempts."""
+
 from pathlib import Path
 from typing import Any
 
@@ -5,7 +7,7 @@ import click
 
 import eloledger
 from eloledger.cli import options
-from eloledger.cli.output import ledger_facts, printable, progress_bar, show, show_json
+from eloledger.cli.output import ledger_facts, progress_bar, show, show_json, show_skipped
 
 
 @click.command("import")
@@ -23,8 +25,7 @@ def import_(ledger: str, file: Path, as_json: bool, **given: Any) -> int:
     settings = options.take_settings(given)
     with progress_bar("Importing") as progress:
         done = eloledger.import_file(ledger, file, progress=progress, **settings, **given)
-    for row in done.skipped:
-        click.echo(printable(f"Skipped {row}"), err=True)
+    show_skipped(done.skipped)
     for refused in done.rejections:
         click.echo("Refused attempt {attempt_id!r} of learner {learner_id!r}: {reason}".format(**refused), err=True)
     if as_json:

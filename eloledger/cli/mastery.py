@@ -7,6 +7,7 @@ import click
 
 import eloledger
 from eloledger.cli import options
+from eloledger.cli.opening import open_existing, require
 from eloledger.cli.output import printable, progress_bar, show, show_json
 from eloledger_model.mastery import MODELS
 
@@ -76,22 +77,20 @@ def fit(source: str, out: Path | None, publish: str | None, as_json: bool, **giv
 
     SOURCE is a ledger, or a file that `import` reads.
     """
-    from eloledger_ledger.cut import Cut
-    from eloledger_ledger.store import store_at
+    from eloledger.writing import outside
 
+    out = out and outside(out, source, publish)
     if publish:
         if given["model"] not in ("irt-2pl", "irt-3pl"):
             raise click.UsageError("--publish needs --model irt-2pl or irt-3pl.")
-        Cut.take(store_at(publish))  # Opening would create a ledger at a mistyped path.
-    context = click.get_current_context()
-    stated = {name for name in given if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT}
+        require(publish)
     with progress_bar("Fitting"):
-        model = eloledger.fit(given.pop("model"), source, **{name: given[name] for name in given if name in stated})
+        model = eloledger.fit(given.pop("model"), source, **options.stated(given))
     if out:
         model.save(out)
     published = None
     if publish:
-        with eloledger.open(publish, runtime="local") as engine:
+        with open_existing(publish) as engine:
             published = model.publish(engine)
     readable = {
         part: table for part, table in model.parameters.items() if part not in ("network", "counts", "curvature")

@@ -50,6 +50,12 @@ def take_settings(options: dict[str, Any]) -> dict[str, Any]:
     return {**file, **{name: value for name, value in flags.items() if value}, "constants": constants}
 
 
+def stated(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user gave, without those that have only their default."""
+    source_of = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if source_of(name) != click.core.ParameterSource.DEFAULT}
+
+
 ledger = click.argument("ledger")
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
@@ -38,21 +38,36 @@ def ledger_facts(summary: Summary) -> dict[str, object]:
     return {"ledger": held, "digest": summary.digest, "head": summary.head}
 
 
-@contextmanager
-def progress_bar(doing: str) -> Iterator[Progress]:
-    """A bar on a terminal, and nothing in a pipe. Either way, a first run says that it has compiling to do."""
-    from rich import progress as bars
-    from rich.console import Console
+def show_skipped(rows: Iterable[object]) -> None:
+    for row in rows:
+        click.echo(printable(f"Skipped {row}"), err=True)
 
+
+def shard_facts(shards: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    def whereabouts(shard: Mapping[str, Any]) -> str:
+        return f"process {shard['pid']} on {shard['node']}" if shard["pid"] else "starting"
+
+    return {f"{it['kind']} shard {it['number']}": f"{whereabouts(it)}, {it['restarts']} restarts" for it in shards}
+
+
+def compiling_notice() -> AbstractContextManager[object]:
+    """Has a first run say that it has compiling to do."""
     from eloledger_model.compiled import when_compiling
 
-    def tell() -> None:
-        click.echo("Compiling the kernels as they are needed. Later runs will start sooner.", err=True)
+    notice = "Compiling the kernels as they are needed. Later runs will start sooner."
+    return when_compiling(lambda: click.echo(notice, err=True))
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator[Progress]:
+    """A bar on a terminal, and nothing in a pipe. Either way, it gives the `compiling_notice`."""
+    from rich import progress as bars
+    from rich.console import Console
 
     console = Console(stderr=True)
     columns = *bars.Progress.get_default_columns(), bars.MofNCompleteColumn()
     with (
-        when_compiling(tell),
+        compiling_notice(),
         bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
     ):
         task = bar.add_task(doing, total=None)

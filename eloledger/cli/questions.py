@@ -7,7 +7,8 @@ import click
 
 import eloledger
 from eloledger.cli import options
-from eloledger.cli.output import printable, progress_bar, show, show_json
+from eloledger.cli.opening import open_existing
+from eloledger.cli.output import compiling_notice, printable, progress_bar, show, show_json
 
 if TYPE_CHECKING:
     from eloledger.questions.sheets import Listing, Sheet
@@ -81,8 +82,7 @@ def plan(as_json: bool, **given: Any) -> None:
 @click.option("--write-synthetic-learners", is_flag=True, help="Allow a ledger that exists. They stay in it for good.")
 @options.runtime_options
 @click.option("--rule", metavar="NAME", help="steady (the default), classic or math-garden.")
-@click.pass_context
-def loadtest(context: click.Context, /, as_json: bool, **given: Any) -> int:
+def loadtest(as_json: bool, **given: Any) -> int:
     """Send open-loop traffic to the real engine, then audit it.
 
     Latency counts from when each request was due. SCENARIO is a TOML file or a name from `eloledger scenarios`. The
@@ -90,10 +90,8 @@ def loadtest(context: click.Context, /, as_json: bool, **given: Any) -> int:
     """
     from eloledger.questions.load_results import sheet_of
 
-    default = click.core.ParameterSource.DEFAULT
-    stated = {name: it for name, it in given.items() if context.get_parameter_source(name) != default}
     with progress_bar("Testing") as progress:
-        done = eloledger.loadtest(progress=progress, **_keywords(stated))
+        done = eloledger.loadtest(progress=progress, **_keywords(options.stated(given)))
     show_json(done) if as_json else _show_sheet(sheet_of(done))
     return int(not done.ok)
 
@@ -127,13 +125,14 @@ def experiment(as_json: bool, **given: Any) -> None:
 @options.as_json
 def trial(ledger: str, staircase_share: float | None, salt: str, as_json: bool) -> None:
     """Put a share of the learners on a fixed staircase, or compare the arms."""
-    from eloledger.cli.catalog import open_existing
     from eloledger.questions.sheets import Listing
 
     if staircase_share is not None:
         with open_existing(ledger) as engine:
             engine.set_trial(staircase_share, salt)
-    if (arms := eloledger.compare_arms(ledger)) is None:
+    with compiling_notice():
+        arms = eloledger.compare_arms(ledger)
+    if arms is None:
         raise eloledger.InputError(f"{ledger} has had no trial. Start one with --staircase-share 0.5.")
     if as_json:
         return show_json(arms)

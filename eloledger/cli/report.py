@@ -1,3 +1,5 @@
+"""The command that writes a ledger's health page."""
+
 import click
 
 import eloledger

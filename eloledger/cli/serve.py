@@ -42,13 +42,14 @@ def serve(ledger: str, host: str, port: int, mastery_at: datetime | None, master
     from eloledger.service import tokens
     from eloledger.service.logs import event, json_logs
     from eloledger.service.server import Server, listen, prepare_process
+    from eloledger_model.compiled import when_compiling
 
     settings = options.take_settings(given)
     serving = {name: given.pop(name) for name in ("max_requests", "drain_delay_seconds", "log_requests")}
     tokens.check_environment()
     if mastery_at:
         kind_of(mastery_model)  # So that a missing library is named now, and not in the night.
-    with listen(host, port) as listener, json_logs():
+    with listen(host, port) as listener, json_logs(), when_compiling(lambda: event(logging.INFO, "compiling")):
         event(logging.INFO, "starting", runtime=given["runtime"])
         with eloledger.open(ledger, **settings, **given) as engine:
             server = Server(engine, listener, **serving)

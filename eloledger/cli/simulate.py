@@ -1,3 +1,5 @@
+"""The command that fills a ledger with synthetic learners' answers."""
+
 from typing import Any
 
 import click

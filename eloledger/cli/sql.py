@@ -1,3 +1,5 @@
+"""The command that queries a ledger. CSV and JSON are streamed, so a result may be of any size."""
+
 import sys
 from typing import TYPE_CHECKING
 

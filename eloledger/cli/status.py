@@ -1,11 +1,13 @@
-from typing import TYPE_CHECKING, Any
+"""The command that shows how a ledger and its servers are. It takes no lock."""
+
+from typing import TYPE_CHECKING
 
 import click
 
 import eloledger
 from eloledger.cli import options
 from eloledger.cli.cluster import show_engine
-from eloledger.cli.output import show, show_json
+from eloledger.cli.output import shard_facts, show, show_json
 
 if TYPE_CHECKING:
     from eloledger.service.status import FrontEnd
@@ -49,11 +51,5 @@ def _show_server(server: "FrontEnd") -> None:
         "lag": f"{engine['unsealed_rows']:,} rows await Parquet, the oldest for {engine['unsealed_seconds']:,.0f} s",
         "nodes": ", ".join(engine["nodes"]),
     }
-    shards = {f"{shard['kind']} shard {shard['number']}": _whereabouts(shard) for shard in engine["shards"]}
     state = "ready" if found["ready"] else "draining" if found["draining"] else "NOT ready"
-    return show(f"{name} is {state}.", facts | shards)
-
-
-def _whereabouts(shard: dict[str, Any]) -> str:
-    place = f"process {shard['pid']} on {shard['node']}" if shard["pid"] else "starting"
-    return f"{place}, {shard['restarts']} restarts"
+    return show(f"{name} is {state}.", facts | shard_facts(engine["shards"]))

@@ -3,7 +3,7 @@
 import click
 
 from eloledger.cli import options
-from eloledger.cli.catalog import open_existing
+from eloledger.cli.opening import open_existing
 from eloledger.cli.output import show, show_json
 
 

@@ -1,3 +1,5 @@
+"""The command that rates the same answers under other settings."""
+
 from typing import TYPE_CHECKING, Any
 
 import click

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from eloledger.exchange.tracing import Tracing
 from eloledger.files.histories import VALUES, is_exported, read_history
 from eloledger.files.identity import hashes_of, repeats
 from eloledger.records import Location
-from eloledger.writing import write_table
+from eloledger.writing import outside, write_table
 from eloledger_model.errors import InputError
 from eloledger_model.settings import RATING_PER, Settings
 from eloledger_model.state import POINTS_PER_LOGIT, Array
@@ -60,16 +59,15 @@ def audit(
         raise InputError(f"tolerance is {tolerance!r}, but must be a positive number of Elo points.")
     if rating_per not in (None, *RATING_PER):
         raise InputError(f"rating_per is {rating_per!r}, but must be one of {', '.join(RATING_PER)}.")
-    if out is not None and Path(out).resolve() == Path(file).resolve():
-        raise InputError(f"The findings would replace {file}. Name another file for them.")
+    target = None if out is None else outside(out, file)
     names = RECOMPUTABLE if rule is None else () if rule == "other" else (rule,)
     candidates = [settings for name in names if (settings := Settings(name, constants or {})).rule in RECOMPUTABLE]
     history = read_history(file, columns or {}, encoding, decimal, table)
     work = _Audit(history.rows, tolerance)
     work.choose_rules(candidates, stated=bool(rule or constants))
     found = work.run(history.format, rating_per)
-    if out is not None:
-        write_table(work.findings.table(history.rows), Path(out))
+    if target is not None:
+        write_table(work.findings.table(history.rows), target)
     return found
 
 

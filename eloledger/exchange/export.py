@@ -23,6 +23,7 @@ from eloledger_model.errors import InputError
 from eloledger_model.state import Array, record
 from eloledger_model.table import Table
 from eloledger_replay.advance import ATTEMPT, ERASED, ITEM_ADJUSTMENT, LEARNER_ADJUSTMENT, kinds_of
+from eloledger_replay.reading import on_cut
 
 MINIMAL = (
     *("attempt_id", "learner_id", "item_id", "skill_ids", "timestamp", "response_time_ms", "time_limit_ms", "correct"),
@@ -74,13 +75,17 @@ class Exported:
 
 def export(path: Location, file: Location, *, format: str | None = None, progress: Progress = quiet) -> Exported:
     """Writes every attempt. `format` is parquet, csv, sqlite or sql (for D1), or else follows the file's name."""
-    target = outside(Path(file), path)
+    target = outside(file, path)
     form = format or _SUFFIXES.get(target.suffix.lower()[1:])
     if form is None:
         raise InputError(f"{target} says no format. End it in .parquet, .csv, .sqlite or .sql, or use --format.")
     if form not in WRITERS:
         raise InputError(f"format is {form!r}, but must be one of {', '.join(WRITERS)}.")
-    cut, written = Cut.take(store_at(path)), 0
+    return on_cut(store_at(path), lambda cut: _write(cut, target, form, progress))
+
+
+def _write(cut: Cut, target: Path, form: str, progress: Progress) -> Exported:
+    written = 0
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal written

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eloledger.files.guards import rewritten, sheltered
-from eloledger.files.tables.sqlite import quoted
+from eloledger.files.tables.databases import quoted
 from eloledger.writing import write_csv
 from eloledger_ledger.schema import REQUIRED
 from eloledger_model.errors import InputError, StorageError

@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def read_ahead(parts: Iterator[T]) -> Iterator[T]:
+def one_ahead(parts: Iterator[T]) -> Iterator[T]:
     """Makes the next part on another thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, parts, None)

@@ -2,23 +2,22 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from eloledger import arguments
 from eloledger.mastering.models import effort_of
 from eloledger.mastering.results import shown
 from eloledger.mastering.sources import practice_of
 from eloledger.records import Location
-from eloledger.writing import write_table
-from eloledger_actors.session import RUNTIMES
+from eloledger.writing import outside, write_table
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.derived import MASTERY, encode_mastery, replace_mastery
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.store import Store, store_at
 from eloledger_model import mastery as models
-from eloledger_model.errors import InputError, UnavailableError
+from eloledger_model.errors import UnavailableError
 from eloledger_model.mastery.base import RESTARTS, Effort
 from eloledger_model.mastery.half_life import HalfLife
 from eloledger_model.mastery.practice import Practice
@@ -53,15 +52,14 @@ def mastery(
     """
     models.kind_of(model)
     effort = effort_of(seed, restarts)
-    if runtime not in RUNTIMES:
-        raise InputError(f"There is no runtime {runtime!r}. The runtimes are {', '.join(RUNTIMES)}.")
-    if runtime == "ray":
+    target = None if out is None else outside(out, path)
+    if arguments.runtime(runtime) == "ray":
         from eloledger_actors.on_ray.tasks import map_on_ray
 
         effort = effort._replace(spread=map_on_ray)
     done, data = refresh(store_at(path), model, effort)
-    if out is not None:
-        write_table(pq.read_table(pa.BufferReader(data)), Path(out))
+    if target is not None:
+        write_table(pq.read_table(pa.BufferReader(data)), target)
     return done
 
 

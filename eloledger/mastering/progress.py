@@ -10,6 +10,7 @@ from eloledger.mastering.results import FEWEST_RECENT_CORRECT
 from eloledger.mastering.stored import mastery_of
 from eloledger.pages import render, write_page
 from eloledger.records import Location
+from eloledger.writing import outside
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.store import store_at
 from eloledger_model.mastery.practice import RECENT
@@ -39,7 +40,7 @@ def progress(path: Location, learner_id: str, *, out: Location | None = None) ->
     cut = Cut.take(store_at(path))
     rows = mastery_of(cut.store, len(cut.manifest.erased), learner_id)
     if out is not None:
-        write_page(out, progress_page(rows))
+        write_page(outside(out, path), progress_page(rows))
     return rows
 
 

@@ -39,7 +39,7 @@ def practice_in(source: Any, **reading: Any) -> Practice:
         return on_cut(store_at(source), practice_of)
     else:
         rows = history_from(source)
-    return Practice.of(_unaided(_once_each(rows)))
+    return Practice.of(_unaided(once_each(rows)))
 
 
 def practice_of(cut: Cut) -> Practice:
@@ -73,7 +73,7 @@ def _unaided(rows: pa.Table) -> pa.Table:
     return rows.drop_columns("correct").append_column("correct", correct)
 
 
-def _once_each(rows: pa.Table) -> pa.Table:
+def once_each(rows: pa.Table) -> pa.Table:
     """A repeated attempt counts once, as it would in a ledger."""
     if "attempt_id" not in rows.column_names or not len(rows):
         return rows

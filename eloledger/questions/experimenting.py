@@ -8,6 +8,7 @@ from eloledger.questions.experiment_sheets import Result, sheet_of
 from eloledger.questions.inputs import read_cast
 from eloledger.questions.sheets import page_at
 from eloledger.records import Location, Progress, quiet
+from eloledger.writing import outside
 from eloledger_model.errors import InputError
 from eloledger_model.settings import DEFAULT_RULE, Settings
 from eloledger_simulation.experiments import cold_start, guessing, staircase
@@ -37,7 +38,7 @@ def experiment(
     if name != "lost-updates" and cast.items < FEWEST_ITEMS:
         raise InputError(f"The bank has {cast.items} items, and {name} needs at least {FEWEST_ITEMS} to choose from.")
     result: Result
-    with page_at(out) as write:
+    with page_at(None if out is None else outside(out, scenario)) as write:
         match name:
             case "lost-updates":
                 result = lost_updates.compare(cast, runtime or "ray", progress)

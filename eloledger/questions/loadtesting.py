@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Mapping
 from contextlib import nullcontext
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -65,7 +64,7 @@ def loadtest(
         raise InputError(f"{'chaos' if chaos else min(options)} applies only to an engine that the test starts itself.")
     if chaos and options.get("runtime") == "local":
         raise InputError("chaos needs the Ray runtime, where each shard is a process.")
-    page = out if out is None or ledger is None else outside(Path(out), ledger)
+    page = None if out is None else outside(out, ledger, scenario)
     run = _Run(cast, seconds, p99_ms, chaos)
     requests = run.requests_at(rate)
     with page_at(page) as write, ledger_for(ledger, url, write_synthetic_learners) as path:

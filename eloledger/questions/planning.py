@@ -9,6 +9,7 @@ import numpy as np
 from eloledger.questions.inputs import read_cast
 from eloledger.questions.sheets import Drawing, Listing, Sheet, page_at
 from eloledger.records import Location
+from eloledger.writing import outside
 from eloledger_simulation.planning.plans import Day, Plan, make_plan
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def plan(
 ) -> Plan:
     """Plays a scenario's day in virtual time. `changes` has keys like `platform.databases`, and `out` names a page."""
     cast = read_cast(scenario, changes)
-    with page_at(out) as write:
+    with page_at(None if out is None else outside(out, scenario)) as write:
         write(sheet_of(made := make_plan(cast)))
     return made
 

@@ -37,7 +37,7 @@ def report(
     path: Location, file: Location = "report.html", *, expect: str | None = None, progress: Progress = quiet
 ) -> Reported:
     """Replays the ledger and writes the page, which works offline. `expect` is a head, as for `replay`."""
-    target = outside(Path(file), path)
+    target = outside(file, path)
     with ThreadPoolExecutor(1) as pool:
         surveying = pool.submit(_surveyed, path)
         audit = replay(path, expect=expect, progress=progress)

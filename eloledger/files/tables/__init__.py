@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eloledger.files.ahead import read_ahead
+from eloledger.files.ahead import one_ahead
 from eloledger.files.edges import may_be_padded, may_start_with
-from eloledger.files.tables import sqlite
+from eloledger.files.tables import dumps, sqlite
 from eloledger.files.tables.base import BadRow, Piece, Table, blocks, opened
 from eloledger.files.tables.delimited import Delimited
 from eloledger.files.tables.json_lines import JsonLines
@@ -33,7 +33,7 @@ def open_table(
 
     `name` picks one of a database's tables.
     """
-    path, names = Path(path), set(map(squeezed, expected))
+    path, names = Path(path).expanduser(), set(map(squeezed, expected))
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError:
@@ -53,7 +53,7 @@ def open_table(
         raise InputError(f"{path} is empty")
     if "\0" in head[:1024]:
         raise InputError(f"{path} is not {encoding} text: name its encoding, such as --encoding utf-16")
-    if sqlite.is_sql(head):
+    if dumps.is_sql(head):
         return sqlite.Sqlite(path, encoding, names, name)
     if re.match(r"\s*\[\s*[{\]]", head):
         raise InputError(f"{path} is one JSON array: write JSON Lines, one object to a line, as `jq -c '.[]'` does")
@@ -69,7 +69,7 @@ def open_table(
 
 def rows_of(table: Table, wanted: Sequence[int], trim: bool = True) -> Iterator[Piece]:
     """These columns, without the spaces around text, and without empty rows and repeats of the header."""
-    for piece in read_ahead(table.pieces(wanted)):
+    for piece in one_ahead(table.pieces(wanted)):
         columns = {at: _trimmed(values) if trim else values for at, values in piece.columns.items()}
         keep = ~_repeats_header(table.names, columns)
         if isinstance(table, Delimited) and all(values.null_count for values in columns.values()):
