@@ -1,4 +1,4 @@
-"""No command writes its output over what it reads, and each says when it is compiling."""
+"""What commands write: never over what they read, valid where it is JSON, and a notice when they are compiling."""
 
 from contextlib import contextmanager
 
@@ -61,3 +61,8 @@ def test_every_command_that_runs_kernels_can_say_that_it_compiles(cli, ledger, l
     ):
         ran = cli(*arguments)
         assert (ran.status, ran.err.count("Compiling")) == (0, 1), arguments
+
+
+def test_sql_prints_only_valid_json(cli, ledger, learner):
+    ran = cli("sql", ledger, "SELECT 'nan'::DOUBLE AS a, '-inf'::FLOAT AS b, 0.5::DOUBLE AS c", "--json")
+    assert ran.json == {"rows": [{"a": None, "b": None, "c": 0.5}]}

@@ -7,7 +7,7 @@ import click
 
 import eloledger
 from eloledger.cli import options
-from eloledger.cli.output import compiling_notice, printable, progress_bar, show, show_json
+from eloledger.cli.output import compiling_notice, counted, extent, printable, progress_bar, show, show_json
 
 _FINDINGS_SHOWN = 20
 
@@ -29,7 +29,7 @@ def export(ledger: str, file: str, form: str | None, as_json: bool) -> None:
     if as_json:
         show_json(done)
     else:
-        show(f"Exported {done.attempts:,} attempts to {done.file}.", {"bytes": done.bytes, "head": done.head})
+        show(f"Exported {counted(done.attempts, 'attempt')} to {done.file}.", {"bytes": done.bytes, "head": done.head})
 
 
 @click.command()
@@ -59,7 +59,7 @@ def audit(file: Path, as_json: bool, **given: Any) -> int:
         return int(not found.ok)
     facts = {
         "format": found.format,
-        "table": f"{found.attempts:,} attempts by {found.learners:,} learners on {found.items:,} items",
+        "table": extent(found.attempts, found.learners, found.items),
         "recomputed": f"{found.recomputed:,} rows under {', '.join(found.rules)}" if found.rules else "nothing",
         "tolerance": f"{found.tolerance:g} points" if found.rules else None,
         "a rating per": found.rating_per,

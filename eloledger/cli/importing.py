@@ -7,7 +7,7 @@ import click
 
 import eloledger
 from eloledger.cli import options
-from eloledger.cli.output import ledger_facts, progress_bar, show, show_json, show_skipped
+from eloledger.cli.output import counted, ledger_facts, progress_bar, show, show_json, show_skipped
 
 
 @click.command("import")
@@ -40,5 +40,7 @@ def import_(ledger: str, file: Path, as_json: bool, **given: Any) -> int:
             "columns not read": ", ".join(done.ignored_columns),
         }
         facts: dict[str, object] = {name: count for name, count in counts.items() if count}
-        show(f"Imported {done.applied:,} attempts from {file.name} ({done.format}).", facts | ledger_facts(done))
+        show(
+            f"Imported {counted(done.applied, 'attempt')} from {file.name} ({done.format}).", facts | ledger_facts(done)
+        )
     return 2 if done.rejected and not given["skip_invalid"] else 0

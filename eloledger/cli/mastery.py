@@ -8,7 +8,7 @@ import click
 import eloledger
 from eloledger.cli import options
 from eloledger.cli.opening import open_existing, require
-from eloledger.cli.output import printable, progress_bar, show, show_json
+from eloledger.cli.output import counted, printable, progress_bar, show, show_json
 from eloledger_model.mastery import MODELS
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ def mastery(ledger: str, as_json: bool, **given: Any) -> None:
         show_json(done)
     else:
         facts = {"rows": done.rows, "file": done.file, "head": done.head, "rows not yet sealed": done.unsealed or None}
-        read = f"{done.attempts:,} attempts by {done.learners:,} learners in {done.skills:,} skills"
-        show(f"Fitted {done.model} to {read}.", facts)
+        read = f"{counted(done.attempts, 'attempt')} by {counted(done.learners, 'learner')}"
+        show(f"Fitted {done.model} to {read} in {counted(done.skills, 'skill')}.", facts)
 
 
 @click.command()

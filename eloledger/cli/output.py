@@ -33,8 +33,16 @@ def show(headline: str, facts: Mapping[str, object]) -> None:
             click.echo(printable(f"  {name:<{width}}  {f'{value:,}' if type(value) is int else value}"))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def extent(attempts: int, learners: int, items: int) -> str:
+    return f"{counted(attempts, 'attempt')} by {counted(learners, 'learner')} on {counted(items, 'item')}"
+
+
 def ledger_facts(summary: Summary) -> dict[str, object]:
-    held = f"{summary.attempts:,} attempts by {summary.learners:,} learners on {summary.items:,} items"
+    held = extent(summary.attempts, summary.learners, summary.items)
     return {"ledger": held, "digest": summary.digest, "head": summary.head}
 
 

@@ -1,6 +1,7 @@
 """The command that queries a ledger. CSV and JSON are streamed, so a result may be of any size."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
 _TABLE_ROWS = 200
+_FLOATS = ("double", "float")
+_PLAIN = (*_FLOATS, "int", "integer", "decimal", "boolean")
 
 
 @click.command()
@@ -41,7 +44,9 @@ def sql(ledger: str, query: str, form: str, as_json: bool) -> None:
 
 
 def _print_json(result: "DuckDBPyRelation", opening: str, closing: str) -> None:
-    objects = result.query("eloledger_result", "SELECT to_json(eloledger_result) FROM eloledger_result")
+    # JSON has no NaN or infinity.
+    finite = _each_column(result, lambda it, kind: f"if(isfinite({it}), {it}, NULL)" if kind in _FLOATS else it)
+    objects = finite.query("eloledger_result", "SELECT to_json(eloledger_result) FROM eloledger_result")
     assert objects is not None
     batches, separator = objects.to_arrow_reader(), "\n"
     sys.stdout.write(opening)
@@ -52,14 +57,16 @@ def _print_json(result: "DuckDBPyRelation", opening: str, closing: str) -> None:
 
 
 def _print_csv(result: "DuckDBPyRelation") -> None:
-    from duckdb import SQLExpression
-
+    """Lists, structs and times are written as DuckDB would show them."""
     from eloledger.writing import write_csv
 
-    # Lists, structs and times are written as DuckDB would show them.
-    plain = ("int", "integer", "double", "float", "decimal", "boolean")
-    columns = [
-        SQLExpression(f"#{position}" if kind.id.endswith(plain) else f"#{position}::VARCHAR").alias(name)
-        for position, (name, kind) in enumerate(zip(result.columns, result.types, strict=True), 1)
-    ]
-    write_csv(result.select(*columns).to_arrow_reader(), sys.stdout.buffer)
+    flat = _each_column(result, lambda column, kind: column if kind.endswith(_PLAIN) else f"{column}::VARCHAR")
+    write_csv(flat.to_arrow_reader(), sys.stdout.buffer)
+
+
+def _each_column(result: "DuckDBPyRelation", change: Callable[[str, str], str]) -> "DuckDBPyRelation":
+    """`change` is given SQL for a column and the name of its type, and returns SQL for what takes its place."""
+    from duckdb import SQLExpression
+
+    columns = enumerate(zip(result.columns, result.types, strict=True), 1)
+    return result.select(*(SQLExpression(change(f"#{at}", kind.id)).alias(name) for at, (name, kind) in columns))

@@ -70,7 +70,7 @@ def truths(text: pa.Array) -> pa.Array:
 
 def numbers(text: pa.Array, decimal: Convention[str], doubt_points: bool = False) -> pa.Array:
     """`doubt_points` is for files from places where 1.234 may well be over a thousand."""
-    if decimal.choice != "," and not doubt_points:
+    if (decimal.choice != "," and not doubt_points) or not pc.match_substring(text, ".").true_count:
         try:
             text[:16].cast(pa.float64())
             return text.cast(pa.float64())
