@@ -56,7 +56,7 @@ def import_file(
 
     with engine.open(path, runtime="local", rule=rule, constants=constants, rating_per=rating_per) as opened:
         rating = None
-        for batch in attempts.batches():  # Each is made while the one before is being rated.
+        for batch in attempts.drain():  # Each is made while the one before is being rated.
             if rating:
                 count(rating.result())
             rating = opened.submit_later(batch)

@@ -49,6 +49,13 @@ class AttemptFile:
         """The attempts in the order to rate them, with the required columns and the optional ones that were read."""
         return (self._batch(start, rows) for start in range(0, len(self), rows))
 
+    def drain(self, rows: int = 65536) -> Iterator[pa.Table]:
+        """`batches`, for the last time: rows that needed no sorting are freed on the way."""
+        for number, batch in enumerate(self.batches(rows), 1):
+            if self._order is None:
+                self._rows.forget_before(number * rows)
+            yield batch
+
     def table(self) -> pa.Table:
         return pa.concat_tables(self.batches(1 << 18)) if len(self) else self._batch(0, 0)
 

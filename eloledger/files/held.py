@@ -43,6 +43,11 @@ class Held:
                 return
             yield self._pieces[at][max(start - first, 0) : stop - first]
 
+    def forget_before(self, row: int) -> None:
+        """Frees the pieces that end by this row. The others keep their rows' numbers."""
+        done = bisect.bisect_right(self._ends, row) - 1
+        del self._pieces[:done], self._ends[:done]
+
     def joined(self) -> pa.RecordBatch:
         """One batch of them all, held in their place. Each column's parts are freed as soon as they are copied."""
         if len(self._pieces) > 1 or self._pieces[0].schema != self.schema:

@@ -162,7 +162,7 @@ def test_rows_come_back_exactly_however_they_were_held(save, monkeypatch, shuffl
     lines = [f"{','.join(map(str, row))},i,1,{1_700_000_000 + number}\n" for number, row in enumerate(rows)]
     fields = ["attempt_id", "learner_id", "response_time_ms", "sequence_index_in_session"]
     text = "".join(draw.sample(lines, len(lines)) if shuffled else lines)
-    batches = read_attempts(save(f"{','.join(fields)},item_id,correct,timestamp\n{text}")).batches(170)
+    batches = read_attempts(save(f"{','.join(fields)},item_id,correct,timestamp\n{text}")).drain(170)
     assert [tuple(row.values()) for batch in batches for row in batch.select(fields).to_pylist()] == rows
 
 
