@@ -69,6 +69,16 @@ def scale(given: argparse.Namespace) -> Iterator[Figure]:
         yield Figure(f"{name}: coverage", coverages, 0.90, 0.99)
 
 
+def unechoed(given: argparse.Namespace) -> Iterator[Figure]:
+    for growth in (0, 2):
+        each_seed = seeded(World(growth_logits=growth, echoes=False), given)
+        rates = [found.overall for each in each_seed for found in studies.success(each).values()]
+        yield Figure(f"growth {growth}: success of each pace", rates)
+        scales = zip(*(studies.scale(each, 10 * MILLION) for each in each_seed), strict=True)
+        for name, values in zip(studies.Scale._fields, scales, strict=True):
+            yield Figure(f"growth {growth}: {name}", values)
+
+
 def published(_: argparse.Namespace) -> Iterator[Figure]:
     for rule in ("classic", "math-garden"):
         for pace in PACES:
@@ -96,9 +106,10 @@ def damage(given: argparse.Namespace) -> Iterator[Figure]:
     cheats = [Cheat("mash", "any", share, time) for share in (1.0, 0.3) for time in (0.01, 0.1, 0.5)]
     cheats += [Cheat("timeout", "any", 0.3), Cheat("hint"), Cheat("hint", "stuck"), Cheat("mash", "stuck", 1.0, 0.1)]
     for (name, count), (bank, first) in itertools.product(OPTIONS.items(), {"settled": MILLION, "new": 0}.items()):
-        found = [
-            studies.easiest_moved(each, cheats, MILLION, first) for each in seeded(World(option_count=count), given)
+        each_seed = [
+            replace(each, growth_logits=each.seed % 2 * 2) for each in seeded(World(option_count=count), given)
         ]
+        found = [studies.easiest_moved(each, cheats, MILLION, first) for each in each_seed]
         worst = max(cheats, key=lambda cheat: max(abs(moved[cheat]) for moved in found))
         label = f"{name}, {bank} bank: the worst way, {' '.join(map(str, worst))}"
         yield Figure(label, [moved[worst] for moved in found], -0.3, 0.3)
@@ -175,7 +186,7 @@ def speed_of(settings: Settings, population: Population) -> Iterator[Figure]:
     yield Figure(f"{name}: ns to rate an answer", [best_seconds(lambda: ratings.rate(answers), 1) / len(answers) * 1e9])
 
 
-STUDIES = {study.__name__: study for study in (success, scale, published, gains, damage, items, logs, speed)}
+STUDIES = {study.__name__: study for study in (success, scale, unechoed, published, gains, damage, items, logs, speed)}
 
 
 def report(figure: Figure) -> None:

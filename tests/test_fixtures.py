@@ -55,7 +55,7 @@ def test_a_reader_written_from_the_docs_finds_the_same_rows(ledger, expected):
     rows = [row for it in files for row in pq.read_table(ledger / it["file"]).to_pylist()]
     for log in (ledger / "logs").iterdir():
         data = log.read_bytes()
-        while data:
+        while data.startswith(b"ELOFRAME"):
             _, length, _ = struct.unpack_from("<8sQQ", data)
             rows += pa.ipc.open_stream(data[24 : 24 + length]).read_all().to_pylist()
             data = data[24 + length :]

@@ -9,7 +9,7 @@ the two difficulties and not on the learner (the conditional likelihood of Rasch
 import math
 
 from eloledger_model.compiled import formula
-from eloledger_model.elementary import clip, exp, log, logistic
+from eloledger_model.elementary import clip, log, quick_exp, quick_logistic
 from eloledger_model.forecast import continues, evidence, follows_probe, guess_rate, square_logits
 from eloledger_model.score import is_timed
 from eloledger_model.state import LOGITS_PER_POINT, POINTS_PER_LOGIT, PROBE, TARGET, Record, single_precision
@@ -71,14 +71,14 @@ def calibrate(
         score, information = evidence(lead, variance, guess_rate(answer.option_count), success)
         if answer.selection:
             # The better an item is known, the surer we must be of a learner before they may move it.
-            unsure = 3 * variance * variance + 0.005 * exp(3 * doubt_of(learner))
+            unsure = 3 * variance * variance + 0.005 * quick_exp(3 * doubt_of(learner))
             trust, floor = item_variance / (item_variance + unsure), 0.0
         else:
-            trust, floor = logistic(12 - 3 * learner.haste), ASSIGNED_VARIANCE
+            trust, floor = quick_logistic(12 - 3 * learner.haste), ASSIGNED_VARIANCE
         gain = 1.0
     elif _is_telling_pair(learner, answer, success):
         score, information = _pair_evidence(learner, answer, item, success)
-        trust, floor, gain = logistic(-3 * learner.previous_doubt), SETTLED_VARIANCE, PAIR_GAIN
+        trust, floor, gain = quick_logistic(-3 * learner.previous_doubt), SETTLED_VARIANCE, PAIR_GAIN
     else:
         return 0.0
     information *= trust * INDEPENDENCE
@@ -99,8 +99,8 @@ def _is_telling_pair(learner: Record, answer: Record, success: bool) -> bool:
 @formula
 def _pair_evidence(learner: Record, answer: Record, item: Record, success: bool) -> tuple[float, float]:
     """The learner's level cancels out for typed items, and enters only through guessing for the others."""
-    knew = logistic(learner.previous_level - learner.previous_difficulty * LOGITS_PER_POINT)
-    knows = logistic(learner.previous_level - item.difficulty * LOGITS_PER_POINT)
+    knew = quick_logistic(learner.previous_level - learner.previous_difficulty * LOGITS_PER_POINT)
+    knows = quick_logistic(learner.previous_level - item.difficulty * LOGITS_PER_POINT)
     first = knew + guess_rate(learner.previous_option_count) * (1 - knew)
     second = knows + guess_rate(answer.option_count) * (1 - knows)
     expected = second * (1 - first) / max(second * (1 - first) + first * (1 - second), 1e-300)

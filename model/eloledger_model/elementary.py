@@ -15,6 +15,10 @@ _LN2_LOW = 1.4286068203094173e-06
 _EXP_LIMIT = 700.0
 _POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1022, 1024))
 
+_QUICK_LIMIT, _QUICK_STEPS = 40, 32
+_RISING = np.cumprod(np.full(_QUICK_LIMIT * _QUICK_STEPS, 1.0317434074991028))  # e to the 1/32
+_POWERS_OF_E = np.concatenate([1 / _RISING[::-1], [1.0], _RISING])
+
 
 @formula
 def exp(x: float) -> float:
@@ -30,6 +34,16 @@ def exp(x: float) -> float:
     middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
     high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
     return (1 + (r + r2 * (low + r4 * (middle + r4 * high)))) * float(_POWERS_OF_TWO[biased_exponent])
+
+
+@formula
+def quick_exp(x: float) -> float:
+    """e to the x, which is clipped to ±40, to 11 digits: a table, and a short series between its entries."""
+    steps = clip(x, -_QUICK_LIMIT, _QUICK_LIMIT) * _QUICK_STEPS
+    entry = int(steps + (_QUICK_LIMIT * _QUICK_STEPS + 0.5))
+    r = (steps - (entry - _QUICK_LIMIT * _QUICK_STEPS)) * (1 / _QUICK_STEPS)
+    r2 = r * r
+    return ((1 + r) + r2 * ((1 / 2 + r * (1 / 6)) + r2 * (1 / 24))) * float(_POWERS_OF_E[np.uint64(entry)])
 
 
 @formula
@@ -52,6 +66,11 @@ def log(x: float) -> float:
 @formula
 def logistic(x: float) -> float:
     return 1 / (1 + exp(-x))
+
+
+@formula
+def quick_logistic(x: float) -> float:
+    return 1 / (1 + quick_exp(-x))
 
 
 @formula

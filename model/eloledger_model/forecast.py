@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from eloledger_model.compiled import formula
-from eloledger_model.elementary import clip, log, logistic
+from eloledger_model.elementary import clip, log, logistic, quick_logistic
 from eloledger_model.settings import SKILL_BUCKETS
 from eloledger_model.state import LOGITS_PER_POINT, POINTS_PER_LOGIT, PROBE, Record
 
@@ -57,7 +57,7 @@ def square_logits(points: float) -> float:
 def evidence(lead: float, variance: float, guess: float, success: bool) -> tuple[float, float]:
     """The score and the Fisher information that an answer gives about an uncertain lead."""
     slope = flattening(variance)
-    knows = logistic(slope * lead)
+    knows = quick_logistic(slope * lead)
     p_correct = guess + (1 - guess) * knows
     weight = slope * max(knows / p_correct, LEAST_WEIGHT)  # A lucky guess says little, but never nothing.
     return weight * (success - p_correct), weight * weight * p_correct * (1 - p_correct)

@@ -8,7 +8,7 @@ from eloledger_model import forecast
 from eloledger_model.calibration import RIGHT, UNUSABLE, WRONG, calibrate, doubt_of, weigh_conduct
 from eloledger_model.classic import error_after, k_factor
 from eloledger_model.compiled import formula
-from eloledger_model.elementary import logistic
+from eloledger_model.elementary import quick_logistic
 from eloledger_model.forecast import HOPELESS_LEAD, LEAST_WEIGHT
 from eloledger_model.score import expected_score, is_timed
 from eloledger_model.state import LOGITS_PER_POINT, Record
@@ -37,11 +37,13 @@ def stake(constants: Record, answer: Record, success: bool, guess: float) -> flo
 def move_rating(constants: Record, answer: Record, learner: Record, difficulty: float, success: bool) -> float:
     """Compares the signed stake with its mean under the signed residual time model. Returns the learner's K."""
     lead, guess = (learner.rating - difficulty) * LOGITS_PER_POINT, forecast.guess_rate(answer.option_count)
-    knows = logistic(lead)
+    knows = quick_logistic(lead)
     p_correct = guess + (1 - guess) * knows
     expected = 2 * p_correct - 1
     if is_timed(answer):
-        expected += constants.speed_weight * knows * expected_score(lead / 2) / 2
+        # coth(lead / 2) is 1 / (2 · knows − 1), which saves an exponential wherever the two terms do not cancel.
+        mean_score = expected_score(lead / 2) if abs(lead) < 0.1 else 1 / (2 * knows - 1) - 2 / lead
+        expected += constants.speed_weight * knows * mean_score / 2
     surprise = (stake(constants, answer, success, guess) * (1.0 if success else -1.0) - expected) / 2
     k, weight = k_factor(constants, learner.attempts), max(knows / p_correct, LEAST_WEIGHT)
     if success or lead > HOPELESS_LEAD:  # A child who mashed for a week must be able to climb back.

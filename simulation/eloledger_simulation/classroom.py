@@ -27,8 +27,11 @@ class Round(NamedTuple):
 class Classroom:
     """Items keep the population's numbers as their slots."""
 
-    def __init__(self, population: Population, settings: Settings, *, tagged: bool = True, seed: int = 0) -> None:
-        self.population, self._settings, self._seed = population, settings, seed
+    def __init__(
+        self, population: Population, settings: Settings, *, tagged: bool = True, seed: int = 0, echoes: bool = True
+    ) -> None:
+        """`echoes` says whether the game sends `selection` back with each attempt."""
+        self.population, self._settings, self._seed, self._echoes = population, settings, seed, echoes
         self._ratings, self._bank = Ratings([settings]), Bank()
         self._choose: Callable[..., Choosing] = self._bank.choose
         self._learner_keys, self._item_keys = keys_of(population.learner_ids), keys_of(population.item_ids)
@@ -84,7 +87,7 @@ class Classroom:
             "option_count": self.population.option_counts[picks.slot],
         }
         answers = self._ratings.answers(pa.record_batch(rows | columns))
-        answers["selection"] = picks.selection
+        answers["selection"] = picks.selection if self._echoes else 0
         self._ratings.rate(answers)
         self._bank.update(self._item_keys, self.items)
         return Round(picks.slot, columns["correct"])

@@ -31,6 +31,7 @@ class World:
     option_count: int = 0
     skills: int = 1
     tagged: bool = True
+    echoes: bool = True
 
     def population(self, rounds: int) -> Population:
         learners = self.seats * (rounds // self.stay + 2)
@@ -38,7 +39,7 @@ class World:
         return Population(learners, self.items, self.seed, pace=self.paces, growth_logits=self.growth_logits, **kinds)
 
     def classroom(self, population: Population) -> Classroom:
-        return Classroom(population, self.settings, tagged=self.tagged, seed=self.seed)
+        return Classroom(population, self.settings, tagged=self.tagged, seed=self.seed, echoes=self.echoes)
 
     def seated(self, rounds: int) -> Iterator[Array]:
         """Who plays in each round. The first learners leave early, at even intervals, so that ages mix."""

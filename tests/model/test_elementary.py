@@ -4,7 +4,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from eloledger_model.elementary import exp, log, logistic
+from eloledger_model.elementary import exp, log, logistic, quick_exp
 from eloledger_model.score import expected_score
 
 RANDOM = np.random.default_rng(0)
@@ -30,3 +30,9 @@ def test_extreme_leads_stay_finite():
 def test_the_expected_score_is_accurate_on_both_sides_of_its_series(lead):
     exact = 1 + 2 / ((2 * Decimal(lead)).exp() - 1) - 1 / Decimal(lead)
     assert expected_score(lead) == pytest.approx(float(exact), rel=1e-10)
+
+
+def test_the_quick_exponential_has_eleven_digits():
+    points = np.random.default_rng(0).uniform(-40, 40, 5000)
+    assert max(abs(quick_exp(x) / math.exp(x) - 1) for x in points) < 1e-11
+    assert (quick_exp(-1e9), quick_exp(1e9)) == (quick_exp(-40.0), quick_exp(40.0))
