@@ -3,7 +3,6 @@
 The syncs are bare system calls. The other stages have no public name, so only this benchmark reaches for them.
 """
 
-import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -33,7 +32,7 @@ def show_floors() -> None:
             "the steady kernel": lambda: ratings.rate(answers),
             f"writing and syncing a log, {len(logged) // BATCH_ROWS} bytes a row": lambda: _append(file, logged),
             "encoding Parquet": lambda: segments.encode(rows),
-            "SHA-256 of the segment": lambda: hashlib.sha256(segment),
+            "hashing the segment": lambda: segments.file_hash(segment),
             f"writing and syncing it, {len(segment) // BATCH_ROWS} bytes a row": lambda: _append(file, segment),
         }
         for name, stage in stages.items():

@@ -14,8 +14,6 @@ MOST_ALARM_NAME_CHARACTERS = 256
 
 def ids(name: str, given: Iterable[str]) -> pa.StringArray:
     """One id, or many. Whole numbers count as their decimal text, as they do in attempts."""
-    if type(given) is list and len(given) == 1 and type(given[0]) is str and given[0].isascii() and given[0]:
-        return pa.array(given, pa.string())
     try:
         values = pa.array([given] if isinstance(given, str) else given)
         values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
@@ -29,15 +27,19 @@ def ids(name: str, given: Iterable[str]) -> pa.StringArray:
     return values
 
 
+def one_id(name: str, given: str) -> str:
+    return given if type(given) is str and given and given.isascii() else str(ids(name, [given])[0].as_py())
+
+
 def whole_number(name: str, value: int, lowest: int, highest: int) -> int:
-    if not (isinstance(value, Integral) and lowest <= value <= highest):
+    if not (isinstance(value, (int, Integral)) and lowest <= value <= highest):
         raise InputError(f"{name} is {value!r}, but must be a whole number from {lowest:,} to {highest:,}.")
     return int(value)
 
 
 def choice(count: int, skill: str | None, scale: str | None, seed: int) -> tuple[int, str | None, str | None, int]:
     for name, value in (("skill", skill), ("scale", scale)):
-        if not isinstance(value, str | None):
+        if value is not None and not isinstance(value, str):
             raise InputError(f"{name} is {value!r}, but must be text.")
     return whole_number("count", count, 0, MOST_NEXT_ITEMS), skill, scale, whole_number("seed", seed, 0, 2**63 - 1)
 

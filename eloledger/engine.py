@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
+from itertools import starmap
 from typing import Any, Self
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from eloledger import arguments
 from eloledger.intake import attempts_from, items_from
 from eloledger.records import Answered, Learner, Location, NextItem, Summary
 from eloledger.submitting import submit_all
+from eloledger_actors.chosen import Chosen
 from eloledger_actors.controls import Voided
 from eloledger_actors.coordinator import Setup
 from eloledger_actors.reads import ShardInfo
@@ -21,8 +23,10 @@ from eloledger_ledger.erasure import Receipt
 from eloledger_ledger.rows import one_batch
 from eloledger_ledger.store import FolderStore, cache_of, store_at
 from eloledger_model.errors import InputError
+from eloledger_model.keys import key_of, keys_of
 from eloledger_model.priors import PROVISIONAL_LEARNER_ERROR
 from eloledger_model.settings import Settings
+from eloledger_model.state import Array
 from eloledger_model.trial import Trial
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -121,8 +125,8 @@ class Engine:
         self, learner_id: str, count: int = 1, *, skill: str | None = None, scale: str | None = None, seed: int = 0
     ) -> list[NextItem]:
         """Up to `count` different items that the learner should get right about three times in four."""
-        chosen = self.next_items_for([learner_id], count, skill=skill, scale=scale, seed=seed)
-        return [NextItem(**item) for item in chosen.to_pylist()]
+        text, choice = arguments.one_id("learner_id", learner_id), arguments.choice(count, skill, scale, seed)
+        return list(starmap(NextItem, self._choose(key_of(text), choice).rows([text])))
 
     def next_items_for(
         self,
@@ -135,7 +139,7 @@ class Engine:
     ) -> pa.Table:
         """`next_items` for many learners at once, as a table with the fields of `NextItem`."""
         ids, choice = arguments.ids("learner_id", learner_ids), arguments.choice(count, skill, scale, seed)
-        return pa.Table.from_batches([self.session.run(lambda engine: engine.reads.choose(ids, *choice))])
+        return pa.Table.from_batches([self._choose(keys_of(ids), choice).batch(ids)])
 
     def learner(self, learner_id: str, scope: str | None = None) -> Learner | None:
         """None for a learner with no rating. With a rating per domain or per skill, `scope` says which."""
@@ -166,7 +170,7 @@ class Engine:
 
         No stored result changes. Traffic waits while the ledger is replayed without the item.
         """
-        [text] = arguments.ids("item_id", [item_id]).to_pylist()
+        text = arguments.one_id("item_id", item_id)
         return self.session.run(lambda engine: engine.controls.void(text))
 
     def set_untimed(self, learner_ids: Iterable[str], untimed: bool = True) -> None:
@@ -193,7 +197,7 @@ class Engine:
 
     def erase(self, learner_id: str) -> Receipt:
         """Removes a learner from every file, changes nobody else's rating, and refuses their attempts from now on."""
-        [text] = arguments.ids("learner_id", [learner_id]).to_pylist()
+        text = arguments.one_id("learner_id", learner_id)
         return self.session.run(lambda engine: engine.controls.erase(text))
 
     def set_alarm(self, name: str, at: datetime | None) -> None:
@@ -227,3 +231,6 @@ class Engine:
     def shards(self) -> list[ShardInfo]:
         """Waits for any shard that is being replaced."""
         return self.session.run(lambda engine: engine.reads.living_shards())
+
+    def _choose(self, learners: Array, choice: tuple[int, str | None, str | None, int]) -> Chosen:
+        return self.session.run(lambda engine: engine.reads.choose(learners, *choice))

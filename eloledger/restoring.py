@@ -75,7 +75,7 @@ def _copy_controls(cut: Cut, writer: Writer, through: int) -> None:
             writer.append("erase", **details | {"rewrites": {}, "old_head": writer.manifest.head})
         elif "after" in details and _had_happened(entry, last, through):
             if "file" in details:
-                data = check_file(details["file"], read_file(cut.store, details["file"]), details["sha256"])
+                data = check_file(details["file"], read_file(cut.store, details["file"]), details["blake3"])
                 details["file"] = f"{CATALOGS}/restored.{entry.number}.parquet"
                 writer.store.create(details["file"], [data])
             writer.append(entry.body["type"], **details)

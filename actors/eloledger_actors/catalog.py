@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from eloledger_actors.verdicts import same_values
 from eloledger_ledger.rows import concat, conform, taken, wrapped
 from eloledger_ledger.schema import CATALOG, FILLABLE
+from eloledger_model.arrays import BYTE
 from eloledger_model.columns import Columns, column, columns_of
 from eloledger_model.keys import keys_of
 from eloledger_model.priors import level_difficulty, prior_error
@@ -21,14 +22,9 @@ _CONTEXT = {"scale": "scale", "a": "discrimination", "untimed": "untimed"}
 
 class Catalog:
     def __init__(self) -> None:
-        self._index = Table(np.dtype(np.float64))  # It also holds the limit that applies, or 0.
+        self._index = Table(BYTE)
         self._items = pa.RecordBatch.from_pylist([], CATALOG)
         self._known: Columns = {}  # Those of its columns that say anything of an attempt.
-
-    def limits_ms(self, keys: Array) -> Array:
-        """Each item's time limit, or NaN."""
-        limits_ms = self._index.get(keys)
-        return np.where(limits_ms > 0, limits_ms, np.nan)
 
     def lookup(self, keys: Array) -> pa.RecordBatch:
         """Each item's description, which is all null for one that is not registered."""
@@ -41,8 +37,7 @@ class Catalog:
         return new.filter(~np.logical_and.reduce(list(map(same_values, new.columns, old.columns))))
 
     def update(self, items: pa.RecordBatch) -> None:
-        limits_ms = pc.if_else(items["untimed"].fill_null(False), 0.0, items["time_limit_ms"].fill_null(0))
-        slots = self._index.set(keys_of(items["item_id"]), limits_ms.to_numpy())
+        slots = self._index.place(keys_of(items["item_id"]))
         sources = np.arange(len(self._index))
         sources[slots] = len(self._items) + np.arange(len(items))
         self._items = concat([self._items, items]).take(sources)

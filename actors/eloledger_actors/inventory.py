@@ -2,10 +2,12 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eloledger_actors.catalog import Catalog
 from eloledger_ledger.rows import conform, with_columns
 from eloledger_ledger.schema import CATALOG
+from eloledger_model.arrays import grown
 from eloledger_model.bank import Bank
 from eloledger_model.keys import keys_of
 from eloledger_model.priors import PROVISIONAL_ITEM_ERROR
@@ -18,6 +20,8 @@ class Inventory:
     def __init__(self) -> None:
         self.catalog = Catalog()
         self.bank = Bank()
+        self.limits_ms = np.zeros(0)
+        """By slot in the bank: the time limit that applies, or 0."""
         self._ids = [pa.array([], pa.string())]
         self._staircase: Staircase | None = None
 
@@ -66,5 +70,8 @@ class Inventory:
             items["option_count"].fill_null(0).to_numpy(),
             items["retired"].fill_null(False).to_numpy(zero_copy_only=False),
         )
+        if len(self.bank.items) > len(self.limits_ms):
+            self.limits_ms = grown(self.limits_ms, 2 * len(self.bank.items))
+        self.limits_ms[slots] = pc.if_else(items["untimed"].fill_null(False), 0.0, items["time_limit_ms"].fill_null(0))
         new = np.flatnonzero(slots >= known)
         self._ids.append(items["item_id"].take(new[first_rows(slots[new] - known)]))

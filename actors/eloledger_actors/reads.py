@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from eloledger_actors.chosen import Chosen
 from eloledger_actors.gates import Gates
 from eloledger_actors.inventory import Inventory
 from eloledger_actors.loans import OWNER, Spread
@@ -20,10 +21,8 @@ from eloledger_model.bank import Picks
 from eloledger_model.digest import Digest, Totals, hash_ranges, latest
 from eloledger_model.keys import keys_of, within
 from eloledger_model.settings import Settings
-from eloledger_model.state import SELECTIONS, Array
+from eloledger_model.state import Array
 from eloledger_model.table import MISSING
-
-_SELECTIONS = pa.array([None, *SELECTIONS])
 
 
 class ShardInfo(NamedTuple):
@@ -50,7 +49,9 @@ class Reads:
 
     async def learners(self, learner_ids: pa.Array, scopes: pa.Array) -> Array:
         """Each learner's state in the domain or skill beside them."""
-        return (await self._peek({"learner": within(keys_of(learner_ids), keys_of(scopes))}))["learner"]
+        states = await self._peek({"learner": within(keys_of(learner_ids), keys_of(scopes))})
+        self._writer.check()
+        return states["learner"]
 
     async def items(self, item_ids: pa.Array | None) -> pa.RecordBatch:
         """Those of these items that exist, or with None every item."""
@@ -65,32 +66,23 @@ class Reads:
         total = len(self._inventory.bank.items)
         return self._inventory.table(np.arange(min(offset, total), min(offset + limit, total))), total
 
-    async def choose(
-        self, learner_ids: pa.Array, count: int, skill: str | None, scale: str | None, seed: int
-    ) -> pa.RecordBatch:
-        inventory, learners = self._inventory, keys_of(learner_ids)
-        settings, trial = await self.settings(), self._writer.manifest.trial
-        choose = partial(inventory.staircase.choose, trial) if trial else inventory.bank.choose
-        choosing = choose(settings, learners, count=count, skill=skill, scale=scale, seed=seed)
+    async def choose(self, learners: Array, count: int, skill: str | None, scale: str | None, seed: int) -> Chosen:
+        """Takes the learners' keys."""
+        inventory, manifest, untimed = self._inventory, self._writer.manifest, self._turns.roster.untimed
+        choose = partial(inventory.staircase.choose, manifest.trial) if manifest.trial else inventory.bank.choose
+        choosing = choose(manifest.versions[-1], learners, count=count, skill=skill, scale=scale, seed=seed)
         try:
-            wanted = next(choosing)
+            learner_keys, skill_keys = next(choosing)
             while True:
-                states = await self._peek(dict(zip(("learner", "skill"), wanted, strict=True)))
-                wanted = choosing.send((states["learner"], states["skill"]))
+                states = await self._peek({"learner": learner_keys, "skill": skill_keys})
+                learner_keys, skill_keys = choosing.send((states["learner"], states["skill"]))
         except StopIteration as finished:
             picks: Picks = finished.value
-        limits_ms = inventory.catalog.limits_ms(inventory.bank.items.keys.take(picks.slot))
-        limits_ms[self._turns.roster.untimed.of(learners)[picks.learner]] = np.nan
-        return pa.record_batch(
-            {
-                "learner_id": taken(learner_ids, picks.learner),
-                "item_id": taken(inventory.ids, picks.slot),
-                "p_correct": picks.p_correct,
-                "selection": taken(_SELECTIONS, picks.selection),
-                "in_band": picks.in_band,
-                "time_limit_ms": pa.array(limits_ms, from_pandas=True),
-            }
-        )
+        limits_ms = inventory.limits_ms[picks.slot]
+        if untimed:
+            limits_ms[untimed.of(learners)[picks.learner]] = 0
+        self._writer.check()
+        return Chosen(picks, taken(inventory.ids, picks.slot), limits_ms)
 
     async def totals(self) -> Totals:
         await self._turns.resume()
@@ -122,5 +114,4 @@ class Reads:
     async def _peek(self, keys: dict[str, Array]) -> dict[str, Array]:
         spread = Spread(self._topology, self._supervisor, keys)
         answers = await self._supervisor.ask({name: ("peek", spread.share(name, keys)) for name in spread.shares})
-        self._writer.check()
         return spread.gather(answers)

@@ -3,9 +3,10 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import ExitStack
-from typing import Any, TypeAlias, TypeVar
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import uvloop
 
@@ -17,6 +18,22 @@ T = TypeVar("T")
 Work: TypeAlias = Callable[[Coordinator], Coroutine[Any, Any, T]]
 
 RUNTIMES = ("ray", "local")
+
+
+class _Outcome(NamedTuple):
+    result: Any
+    error: BaseException | None
+
+    def unwrap(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.result
+
+    def settle(self, call: Future[Any]) -> None:
+        if self.error:
+            call.set_exception(self.error)
+        else:
+            call.set_result(self.result)
 
 
 class Session:
@@ -38,15 +55,14 @@ class Session:
         """
         call: Future[T] = Future()
         call.set_running_or_notify_cancel()
-        with self._closing:
-            if self._closed:
-                raise InputError(f"{self.setup.store} has been closed.")
-            self._calls.add(call)
-        self._loop.call_soon_threadsafe(self._loop.create_task, self._serve(work, keep_order, call))
+        self._send(work, keep_order, lambda outcome: outcome.settle(call))
         return call
 
     def run(self, work: Work[T]) -> T:
-        return self.start(work).result()
+        """`start`, and wait for the result."""
+        outcomes: SimpleQueue[_Outcome] = SimpleQueue()
+        self._send(work, False, outcomes.put)
+        return cast(T, outcomes.get().unwrap())
 
     def on_alarm(self, handler: Callable[[str], object], name: str | None) -> None:
         async def attach(coordinator: Coordinator) -> None:
@@ -62,12 +78,12 @@ class Session:
             self._stop_alarms()  # Their handlers may still make calls.
             with self._closing:
                 self._closed = True
-            wait(self._calls.copy())
+            asyncio.run_coroutine_threadsafe(self._finish_calls(), self._loop).result()
             self._end()
 
     def _begin(self, setup: Setup, held: ExitStack) -> None:
         self.setup = setup
-        self._calls: set[Future[Any]] = set()
+        self._calls: set[asyncio.Task[None]] = set()
         self._closed, self._closing = False, threading.Lock()
         self._loop = _start_loop(held)
 
@@ -81,12 +97,25 @@ class Session:
         """Here every call keeps its order."""
         return await work(self._coordinator)
 
-    async def _serve(self, work: Work[T], keep_order: bool, call: Future[T]) -> None:
+    def _send(self, work: Work[T], keep_order: bool, reply: Callable[[_Outcome], None]) -> None:
+        with self._closing:
+            if self._closed:
+                raise InputError(f"{self.setup.store} has been closed.")
+            self._loop.call_soon_threadsafe(self._accept, self._serve(work, keep_order, reply))
+
+    def _accept(self, serving: Coroutine[Any, Any, None]) -> None:
+        self._calls.add(self._loop.create_task(serving))
+
+    async def _serve(self, work: Work[T], keep_order: bool, reply: Callable[[_Outcome], None]) -> None:
         try:
-            call.set_result(await self._perform(work, keep_order))
+            outcome = _Outcome(await self._perform(work, keep_order), None)
         except BaseException as error:
-            call.set_exception(error)
-        self._calls.remove(call)
+            outcome = _Outcome(None, error)
+        self._calls.discard(asyncio.current_task())
+        reply(outcome)
+
+    async def _finish_calls(self) -> None:
+        await asyncio.gather(*self._calls)
 
 
 async def _on_a_thread(handler: Callable[[str], object], alarm: str) -> None:

@@ -104,14 +104,14 @@ def _bits(learner_ids: pa.Array) -> Array:
 def _bitmaps_of(store: Store, segment: Segment) -> Array:
     """A row for each row group. They are kept under the file's hash, so a rewritten file never meets old ones."""
     with _bitmaps_lock:
-        if segment.sha256 not in _bitmaps:
-            data, bitmaps = check_file(segment.file, read_file(store, segment.file), segment.sha256), []
+        if segment.blake3 not in _bitmaps:
+            data, bitmaps = check_file(segment.file, read_file(store, segment.file), segment.blake3), []
             for rows in row_groups(data, ["learner_id"], ["learner_id"]):
                 present = np.zeros(_BITS, np.bool_)
                 present[_bits(rows[0].dictionary)] = True
                 bitmaps.append(np.packbits(present, bitorder="little"))
-            _bitmaps[segment.sha256] = np.stack(bitmaps)
+            _bitmaps[segment.blake3] = np.stack(bitmaps)
             if len(_bitmaps) > _MOST_SEGMENTS:
                 _bitmaps.popitem(last=False)
-        _bitmaps.move_to_end(segment.sha256)
-        return _bitmaps[segment.sha256]
+        _bitmaps.move_to_end(segment.blake3)
+        return _bitmaps[segment.blake3]

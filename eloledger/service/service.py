@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
+from itertools import starmap
 from typing import Any, TypeVar
 
 from eloledger.engine import Engine
@@ -72,7 +73,7 @@ class Service:
             learners.setdefault(choice, {})[learner_id] = []
         found = await self.run(partial(work.choose, {choice: list(ids) for choice, ids in learners.items()}))
         for chosen, items in zip(learners.values(), found, strict=True):
-            for item in records(NextItem, items):
+            for item in starmap(NextItem, items.rows(list(chosen))):
                 chosen[item.learner_id].append(item)
         return [learners[choice][learner_id] for learner_id, choice in wishes]
 

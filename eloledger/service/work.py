@@ -4,15 +4,16 @@ import time
 
 import pyarrow as pa
 
-from eloledger import arguments
 from eloledger.service.shapes import Choice, Condition, Shard
+from eloledger_actors.chosen import Chosen
 from eloledger_actors.coordinator import Coordinator
 from eloledger_model.errors import EloledgerError
+from eloledger_model.keys import keys_of
 
 
-async def choose(learners: dict[Choice, list[str]], engine: Coordinator) -> list[pa.RecordBatch]:
+async def choose(learners: dict[Choice, list[str]], engine: Coordinator) -> list[Chosen]:
     return [
-        await engine.reads.choose(arguments.ids("learner_id", ids), it.count, it.skill, it.scale, it.seed)
+        await engine.reads.choose(keys_of(pa.array(ids, pa.string())), it.count, it.skill, it.scale, it.seed)
         for it, ids in learners.items()
     ]
 

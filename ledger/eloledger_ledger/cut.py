@@ -70,7 +70,7 @@ class Cut:
 
     def read(self, segment: Segment) -> memoryview:
         """A segment's bytes, checked against the chain."""
-        return check_file(segment.file, self.unchecked(segment), segment.sha256)
+        return check_file(segment.file, self.unchecked(segment), segment.blake3)
 
     def batches(
         self,

@@ -91,7 +91,7 @@ class Manifest:
         """The latest description of each registered item."""
         tables = [CATALOG.empty_table()]
         for _, _, body in self.events("catalog"):
-            data = check_file(body["file"], read_file(store, body["file"]), body["sha256"])
+            data = check_file(body["file"], read_file(store, body["file"]), body["blake3"])
             tables.append(pq.ParquetFile(pa.py_buffer(data)).read().cast(CATALOG))
         described = conform(one_batch(pa.concat_tables(tables)), CATALOG)
         item = described["item_id"].dictionary_encode()

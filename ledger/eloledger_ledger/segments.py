@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import blake3
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from eloledger_ledger.disk import Bytes, aligned_buffer
 from eloledger_ledger.rows import BATCH_ROWS, conform, one_batch, stamps_of
 from eloledger_ledger.schema import ROW
 from eloledger_ledger.store import Store
@@ -23,6 +25,7 @@ ADOPTED = "adopted"
 SMALL_ROWS = 32_768
 """A segment with fewer rows may be merged with its neighbours."""
 
+_METADATA_BYTES = 1 << 18
 _SPECIAL_ENCODINGS = {
     "attempt_id": "DELTA_BYTE_ARRAY",
     "recorded_at": "DELTA_BINARY_PACKED",
@@ -35,12 +38,12 @@ _DICTIONARIES = [
     *("time_limit_ms", "option_count", "discrimination", "rule_version", "filled"),
 ]
 # Ratings are as good as random, so compressing them costs time and saves next to nothing.
-_COMPRESSED = [*_SPECIAL_ENCODINGS, *_DICTIONARIES, "k_factor_used"]
+_COMPRESSED = [*_SPECIAL_ENCODINGS, *_DICTIONARIES]
 
 
 class Segment(NamedTuple):
     file: str
-    sha256: str
+    blake3: str
     rows: int
     first: int
     last: int
@@ -57,8 +60,8 @@ def write_segment(store: Store, batches: Sequence[pa.RecordBatch], label: str) -
     table = pa.Table.from_batches([conform(rows) for rows in batches])
     first, last = int(stamps_of(batches[0])[0]), int(stamps_of(batches[-1])[-1])
     file = f"{SEGMENTS}/{first:019}-{last:019}-{label}.parquet"
-    sha256 = write_file(store, file, encode(table))
-    return Segment(file, sha256, len(table), first, last, fingerprint(table) if len(table) < SMALL_ROWS else None)
+    hashed = write_file(store, file, encode(table))
+    return Segment(file, hashed, len(table), first, last, fingerprint(table) if len(table) < SMALL_ROWS else None)
 
 
 def last_stamp_in(file: str) -> int | None:
@@ -67,8 +70,11 @@ def last_stamp_in(file: str) -> int | None:
     return int(parts[1]) if len(parts) == 3 and parts[1].isdecimal() and file.endswith(".parquet") else None
 
 
-def encode(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
+def encode(table: pa.Table) -> memoryview:
+    """The same rows always give the same bytes."""
+    # Room for the worst case, of which only what is written is touched. A sink that grew would copy as it went.
+    data = aligned_buffer(2 * table.nbytes + _METADATA_BYTES * (1 + len(table) // BATCH_ROWS))
+    sink = pa.FixedSizeBufferWriter(pa.py_buffer(data))
     pq.write_table(
         table,
         sink,
@@ -81,13 +87,18 @@ def encode(table: pa.Table) -> pa.Buffer:
         write_batch_size=BATCH_ROWS,
         store_schema=False,
     )
-    return sink.getvalue()
+    return data[: sink.tell()]
 
 
-def write_file(store: Store, file: str, data: pa.Buffer) -> str:
+def file_hash(data: pa.Buffer | Bytes) -> str:
+    """BLAKE3, which takes a quarter of the time that SHA-256 does."""
+    return blake3.blake3(memoryview(data).cast("B")).hexdigest()
+
+
+def write_file(store: Store, file: str, data: pa.Buffer | Bytes) -> str:
     """Returns the hash for the chain."""
     store.create(file, [memoryview(data)])
-    return hashlib.sha256(data).hexdigest()
+    return file_hash(data)
 
 
 def read_file(store: Store, file: str) -> memoryview:
@@ -97,8 +108,8 @@ def read_file(store: Store, file: str) -> memoryview:
         raise DamagedLedgerError(f"{file} is missing.", file) from None
 
 
-def check_file(file: str, data: memoryview, sha256: str) -> memoryview:
-    if hashlib.sha256(data).hexdigest() != sha256:
+def check_file(file: str, data: memoryview, expected: str) -> memoryview:
+    if file_hash(data) != expected:
         raise DamagedLedgerError(f"{file} is damaged: it does not match the hash in the chain.", file)
     return data
 

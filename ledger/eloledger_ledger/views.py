@@ -98,7 +98,7 @@ def _checked_files(cut: Cut, segments: list[Segment], owner: object) -> list[Pat
         data = cut.read(segment)
         if in_place:
             return in_place / segment.file
-        copy = root / f"{segment.sha256}.parquet"
+        copy = root / f"{segment.blake3}.parquet"
         copy.write_bytes(data)
         return copy
 

@@ -104,7 +104,7 @@ class Writer:
         sink = pa.BufferOutputStream()
         pq.write_table(pa.table(items), sink, compression="zstd")
         file = f"{CATALOGS}/{self._label()}.parquet"
-        self.append("catalog", file=file, sha256=write_file(self.store, file, sink.getvalue()), after=after)
+        self.append("catalog", file=file, blake3=write_file(self.store, file, sink.getvalue()), after=after)
 
     def erase(self, learner_id: str, key: str) -> None:
         """Rewrites the segments that know the learner. Every row must be sealed. `sweep` finishes the job."""
@@ -159,7 +159,7 @@ class Writer:
         except DamagedLedgerError:
             self.check()  # A later writer may have replaced the segment.
             raise
-        return list(row_groups(check_file(segment.file, data, segment.sha256), columns))
+        return list(row_groups(check_file(segment.file, data, segment.blake3), columns))
 
     def _write_segment(self, batches: Sequence[pa.RecordBatch]) -> Segment:
         return write_segment(self.store, batches, self._label())

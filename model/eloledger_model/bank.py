@@ -26,6 +26,7 @@ from eloledger_model.table import MISSING, Table
 
 _DESCRIPTION = record(scale=KEY, skill=KEY, option_count="i8", skills_start="i8", skills_end="i8", retired="i8")
 _MOST_VIEWS = 4096
+_NO_PICKS = np.zeros(0, PICK)
 
 
 class Picks(NamedTuple):
@@ -39,7 +40,7 @@ class Picks(NamedTuple):
 
 
 Choosing: TypeAlias = Generator[tuple[Array, Array], tuple[Array, Array], Picks]
-"""Yields the keys of `LEARNER` and `SKILL` states, at most twice, and is sent those states, or zeros."""
+"""Yields the keys of `LEARNER` and `SKILL` states, at most twice, and is sent copies of those states, or zeros."""
 
 
 class _View(NamedTuple):
@@ -47,7 +48,7 @@ class _View(NamedTuple):
     scale: str | None
     rating_per: str
     start_difficulty: float
-    by_skill: bool = False  # Whether skills and option counts have shelves of their own, as `steady` needs.
+    by_skill: bool  # Whether skills and option counts have shelves of their own, as `steady` needs.
 
 
 class Bank:
@@ -100,25 +101,21 @@ class Bank:
         """Up to `count` distinct items for each learner, from those that have this skill and scale."""
         if count < 0:
             raise InputError(f"count is {count}, but must not be negative.")
-        view = _View(skill, scale, settings.rating_per, settings.constants["start_difficulty"])
         steady = settings.rule == "steady"
-        shelves = self._shelves(view._replace(by_skill=steady))
-        count = min(count, len(shelves.slots))
-        picks = np.zeros(0, PICK)
-        if count and len(learner_keys):
-            request, (book, general_book) = (
-                Request(shelves, learner_keys, count, seed, self._answers),
-                self._rulebooks(settings),
-            )
+        view = _View(skill, scale, settings.rating_per, settings.constants["start_difficulty"], steady)
+        shelves, picks = self._shelves(view), _NO_PICKS
+        if (count := min(count, len(shelves.slots))) and len(learner_keys):
+            request = Request(shelves, learner_keys, count, seed, self._answers)
+            book, general_book = self._rulebooks(settings)
             if request.has_few_shelves:
                 menu = yield from request.every_shelf(with_skills=steady)
             else:
-                scopes = self._shelves(view)
+                scopes = self._shelves(view._replace(by_skill=False))
                 menu = yield from request.likely_shelves(
                     lambda *asked: self._pick(general_book, view, scopes, *asked)["slot"]
                 )
             picks = self._pick(book, view, shelves, menu, count).ravel()
-        return Picks(*(picks[name].copy() for name in Picks._fields))
+        return Picks(*map(picks.__getitem__, Picks._fields))
 
     def _pick(self, book: Array, view: _View, shelves: Shelves, menu: Menu, count: int) -> Array:
         self._catch_up(view, shelves)
@@ -128,7 +125,7 @@ class Bank:
 
     def _rulebooks(self, settings: Settings) -> tuple[Array, Array]:
         """The settings' own, and one for the general look that comes before a learner's skills are known."""
-        if self._books[0] != settings:
+        if self._books[0] is not settings:
             books = rulebook([settings, settings])
             books[1]["probe_share"], books[1]["novelty"] = 0, books[1]["novelty"] / 2
             self._books = settings, (books[:1], books[1:])
@@ -151,7 +148,7 @@ class Bank:
             if view.by_skill:
                 for name in ("skill", "option_count"):
                     labels[name] = self._descriptions[name][slots]
-            shelves = Shelves(slots, self.items.keys.take(slots), labels, self._difficulties(view, slots))
+            shelves = Shelves(slots, self.items.keys.take(slots), labels, self.items.states, view.start_difficulty)
             self._views[view], shelves.changes_seen = shelves, self._change_count
         return self._views[view]
 
@@ -166,21 +163,16 @@ class Bank:
             matches &= mentions[described["skills_end"]] > mentions[described["skills_start"]]
         return np.flatnonzero(matches)
 
-    def _difficulties(self, view: _View, slots: Array) -> Array:
-        states = self.items.states.take(slots)
-        return np.where(states["error"] == 0, view.start_difficulty, states["difficulty"])
-
     def _catch_up(self, view: _View, shelves: Shelves) -> None:
-        behind = self._change_count - shelves.changes_seen
-        if not behind:
-            return
-        if behind >= len(shelves.slots):
-            members = np.arange(len(shelves.slots))
-        else:
-            changes = self._changes[np.arange(shelves.changes_seen, self._change_count) % len(self._changes)]
-            members = shelves.members(np.unique(changes))
-        shelves.move(members, self._difficulties(view, shelves.slots[members]))
-        shelves.changes_seen = self._change_count
+        if behind := self._change_count - shelves.changes_seen:
+            start = shelves.changes_seen % len(self._changes)
+            changes = self._changes[start : start + behind]
+            if behind >= len(shelves.slots):
+                changes = shelves.slots
+            elif len(changes) < behind:
+                changes = np.append(changes, self._changes[: behind - len(changes)])
+            shelves.follow(changes, self.items.states, view.start_difficulty)
+            shelves.changes_seen = self._change_count
 
 
 @kernel

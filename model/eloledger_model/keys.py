@@ -4,6 +4,7 @@ The hash is SipHash-1-3 with 128 bits of output (Aumasson & Bernstein). It is pa
 erasures are made of these keys.
 """
 
+import struct
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from eloledger_model.arrays import BYTE, OFFSET, fixed, grown
 from eloledger_model.compiled import formula, kernel
-from eloledger_model.state import Array, record
+from eloledger_model.state import Array, Record, record
 
 KEY = record(hash="u8", owner="u8")
 """`owner` decides the shard, and is the same in all the keys of one learner."""
@@ -20,6 +21,8 @@ Word: TypeAlias = np.uint64
 _Lanes: TypeAlias = tuple[Word, Word, Word, Word]
 
 NO_KEYS = np.zeros(0, KEY)
+
+_SPAN = struct.Struct("=ii")
 
 
 def keys_of(ids: pa.Array) -> Array:
@@ -33,6 +36,13 @@ def keys_of(ids: pa.Array) -> Array:
     keys = attempt_keys(NO_KEYS, ids)
     if ids.null_count:
         keys[ids.is_null().to_numpy(zero_copy_only=False)] = 0
+    return keys
+
+
+def key_of(text: str) -> Array:
+    """`keys_of` for one id."""
+    keys, data = np.empty(1, KEY), text.encode()
+    _hash_all(keys, NO_KEYS, np.frombuffer(_SPAN.pack(0, len(data)), OFFSET), 0, np.frombuffer(data, BYTE))
     return keys
 
 
@@ -66,7 +76,12 @@ def _hash_all(keys: Array, under: Array, starts: Array, first: int, text: Array)
 @kernel
 def _combine(combined: Array, keys: Array, parts: Array) -> None:
     for row in range(len(keys)):
-        combined[row].hash, combined[row].owner = keys[row].hash + parts[row].hash, keys[row].owner
+        set_within(combined[row], keys[row], parts[row])
+
+
+@formula
+def set_within(combined: Record, key: Record, part: Record) -> None:
+    combined.hash, combined.owner = key.hash + part.hash, key.owner
 
 
 @formula

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eloledger_model.compiled import formula, kernel
+from eloledger_model.compiled import formula
 from eloledger_model.state import Array, Record, record
 
 RUNG = record(difficulty="f8", member="i4", tag="u4")
@@ -51,17 +51,15 @@ def rank_of(ladder: Ladder, start: int, end: int, difficulty: float, member: int
     return start
 
 
-@kernel
-def move(ladder: Ladder, members: Array, starts: Array, ends: Array, before: Array, after: Array) -> None:
-    """Moves each member, within its shelf's ranks, from one difficulty to another."""
-    for row in range(len(members)):
-        start, end, member = int(starts[row]), int(ends[row]), members[row]
-        old, new = rank_of(ladder, start, end, before[row], member), rank_of(ladder, start, end, after[row], member)
-        new -= new > old
-        tag = rung_at(ladder, old).tag
-        _move_hole(ladder, old, new)
-        rung = rung_at(ladder, new)
-        rung.difficulty, rung.member, rung.tag = after[row], member, tag
+@formula
+def move(ladder: Ladder, member: int, start: int, end: int, before: float, after: float) -> None:
+    """Moves a member, within its shelf's ranks, from one difficulty to another."""
+    old, new = rank_of(ladder, start, end, before, member), rank_of(ladder, start, end, after, member)
+    new -= new > old
+    tag = rung_at(ladder, old).tag
+    _move_hole(ladder, old, new)
+    rung = rung_at(ladder, new)
+    rung.difficulty, rung.member, rung.tag = after, member, tag
 
 
 @formula

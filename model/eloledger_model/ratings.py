@@ -18,6 +18,10 @@ class Ratings:
         self.rulebook = rulebook(versions)
         self.tables = Sides(*map(Table, STATES))
 
+    @property
+    def states(self) -> Sides[Array]:
+        return Sides(*(table.states for table in self.tables))
+
     def answers(self, rows: pa.RecordBatch) -> Array:
         """The rows as answers that point into these tables, which gain the learners and items that are new."""
         names = names_in(columns := columns_of(rows))
@@ -26,4 +30,4 @@ class Ratings:
 
     def rate(self, answers: Array) -> Array:
         """Rates the answers in order. Returns a row for each field of `Step`."""
-        return rate(self.rulebook, answers, *(table.states for table in self.tables))
+        return rate(self.rulebook, answers, *self.states)

@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from eloledger_model import forecast
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.draws import below, mixed, uniform
@@ -39,14 +37,6 @@ class Menu(NamedTuple):
     learners: Array  # their state in each scope, which `scopes` indexes for each shelf
     scopes: Array
     streams: Array
-
-
-@kernel
-def streams_of(keys: Array, seed: int) -> Array:
-    streams = np.empty(len(keys), np.uint64)
-    for row in range(len(keys)):
-        streams[row] = mixed(keys[row].hash, seed)
-    return streams
 
 
 @kernel

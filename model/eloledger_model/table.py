@@ -33,8 +33,9 @@ class Table:
 
     @property
     def states(self) -> Array:
-        """A view, good until the next `place`."""
-        return self._states[: self._size]
+        """A view, good until it is asked for again. Another thread may place keys meanwhile."""
+        size = self._size
+        return self._held(size)[:size]
 
     def place(self, keys: Array) -> Array:
         """The slot of each key, which is added if it is new."""
@@ -54,19 +55,23 @@ class Table:
 
     def at(self, slots: Array) -> Array:
         """A copy of the state in each slot, or zeros for `MISSING`."""
-        return self._states.take(slots)  # The last slot is never given out.
+        return self._held(self._size).take(slots)  # The last slot is never given out.
 
     def set(self, keys: Array, states: Array) -> Array:
         """Returns the slots."""
         slots = self.place(keys)
-        put(self._states, slots, states)
+        put(self._held(self._size), slots, states)
         return slots
+
+    def _held(self, size: int) -> Array:
+        if size >= len(self._states):
+            self._states = grown(self._states, max(size + 1, 2 * len(self._states)))
+        return self._states
 
     def _room_for(self, keys: Array) -> Array:
         if self._size + len(keys) > len(self._keys):
             capacity = max(self._size + len(keys), 2 * len(self._keys))
-            self._keys, self._states = grown(self.keys, capacity), grown(self.states, capacity + 1)
-            self._buckets = _empty_buckets(capacity)
+            self._keys, self._buckets = grown(self.keys, capacity), _empty_buckets(capacity)
             _place(self._buckets, self._keys, 0, self.keys, np.empty(self._size, _SLOT))
         return np.empty(len(keys), _SLOT)
 

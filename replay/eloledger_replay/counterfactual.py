@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eloledger_model.answers import Sides
 from eloledger_model.compiled import kernel
 from eloledger_model.rating import start_item
 from eloledger_model.settings import Settings
@@ -51,8 +50,8 @@ class Counterfactual(Rebuild):
             dropped |= among(rows["selection"], pa.array([VOID])) & ~among(rows["kind"], pa.array(["attempt"]))
         return rows.filter(~dropped) if dropped.any() else rows
 
-    def _move(self, rows: pa.RecordBatch, kinds: Array, answers: Array, states: Sides[Array]) -> Array:
-        rulebook, erased = self.ratings.rulebook, kinds == ERASED
+    def _move(self, rows: pa.RecordBatch, kinds: Array, answers: Array) -> Array:
+        rulebook, states, erased = self.ratings.rulebook, self.ratings.states, kinds == ERASED
         if not erased.any():
             return advance(rulebook, rows, kinds, answers, states)
         steps = np.full((len(Step._fields), len(rows)), np.nan)

@@ -1,13 +1,11 @@
 """Looks into a segment that does not match its hash. None of this runs for a sound ledger."""
 
-import hashlib
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eloledger_ledger.rows import conform
-from eloledger_ledger.segments import Segment, encode, fingerprint, row_groups
+from eloledger_ledger.segments import Segment, encode, file_hash, fingerprint, row_groups
 from eloledger_replay.findings import DAMAGE, TAMPERING, Finding
 
 UNREADABLE = (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException)
@@ -24,11 +22,11 @@ def diagnose(segment: Segment, data: memoryview) -> Finding:
     except UNREADABLE as error:
         return Finding(DAMAGE, f"{name} is damaged: it cannot be read ({str(error).strip()}).", name)
     # The same rows always make the same bytes, so writing them again shows whether they are the chain's.
-    if hashlib.sha256(written).hexdigest() == segment.sha256 and len(written) == len(data):
+    if file_hash(written) == segment.blake3 and len(written) == len(data):
         byte = np.argmax(np.frombuffer(written, np.uint8) != np.frombuffer(data, np.uint8))
         return Finding(DAMAGE, f"{name} is damaged at byte {byte:,}. Its rows are unharmed.", name)
     message = f"{name} is well-formed, but is not the file that the chain names."
-    return Finding(TAMPERING, message, name, stored=hashlib.sha256(data).hexdigest(), expected=segment.sha256)
+    return Finding(TAMPERING, message, name, stored=file_hash(data), expected=segment.blake3)
 
 
 def table_of(data: memoryview) -> pa.Table:

@@ -108,7 +108,7 @@ def _could_follow(before: Manifest, body: dict[str, Any]) -> bool:
             segment = Segment(**body["segment"])
             return before.sealed_through < segment.first <= segment.last
         case "catalog":
-            return isinstance(body["file"], str) and isinstance(body["sha256"], str)
+            return isinstance(body["file"], str) and isinstance(body["blake3"], str)
         case "compact":
             parts = before.compactable()[-len(body["replaces"]) :]
             named = bool(parts) and [part.file for part in parts] == body["replaces"]

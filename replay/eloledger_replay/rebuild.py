@@ -1,7 +1,7 @@
 """Rebuilds every state from the rows' inputs alone, in memory that depends on the learners and items, not the rows."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -26,6 +26,7 @@ U = TypeVar("U")
 COLUMNS = (*RULE_INPUTS, *Step._fields, "recorded_at", "kind", "state")
 DICTIONARIES = ("learner_id", "item_id", "kind", "scale", "selection", "skill_ids.list.element")
 
+_AHEAD = 2
 _SCOPES = {"learner": [], "domain": ["scale"], "skill": ["skill_ids"]}
 
 
@@ -42,8 +43,14 @@ class Rebuild:
 
     def advance(self, rows: pa.RecordBatch) -> Array:
         """Returns a row for each field of `Step`."""
-        tables = self.ratings.tables
-        known = Sides(*map(len, tables))
+        return self._move(*self._prepare(rows))
+
+    def advance_each(self, batches: Iterable[pa.RecordBatch]) -> Generator[Array]:
+        """`advance` for each batch. The rule has a thread to itself, so that it never waits for the rest."""
+        return read_ahead(lambda prepared: self._move(*prepared), map(self._prepare, batches), threads=1)
+
+    def _prepare(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Array, Array]:
+        known = Sides(*map(len, self.ratings.tables))
         answers, kinds = self.ratings.answers(rows), kinds_of(rows)
         versions = answers["rule_version"]
         if versions.min() < 0 or versions.max() >= len(self.ratings.rulebook):
@@ -57,10 +64,10 @@ class Rebuild:
         if trusted := int(np.count_nonzero(kinds)):
             self.trusted += trusted
             self.erased += int(np.count_nonzero(kinds == ERASED))
-        return self._move(rows, kinds, answers, Sides(*(table.states for table in tables)))
+        return rows, kinds, answers
 
-    def _move(self, rows: pa.RecordBatch, kinds: Array, answers: Array, states: Sides[Array]) -> Array:
-        return advance(self.ratings.rulebook, rows, kinds, answers, states)
+    def _move(self, rows: pa.RecordBatch, kinds: Array, answers: Array) -> Array:
+        return advance(self.ratings.rulebook, rows, kinds, answers, self.ratings.states)
 
     def totals(self) -> Totals:
         return totals_of(self.ratings.tables, self.ratings.rating_per)
@@ -86,13 +93,13 @@ class Rebuild:
         return pa.schema(map(ROW.field, ["item_id"] if side == "item" else ["learner_id", *scope]))
 
 
-def read_ahead(read: Callable[[T], U], sources: Iterable[T], depth: int = 2) -> Iterator[U]:
+def read_ahead(read: Callable[[T], U], sources: Iterable[T], threads: int = 2) -> Generator[U]:
     """`map`, with a few results being made on other threads while the caller works on one."""
-    with ThreadPoolExecutor(depth) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         coming: deque[Future[U]] = deque()
         for source in sources:
             coming.append(pool.submit(read, source))
-            if len(coming) > depth:
+            if len(coming) > _AHEAD:
                 yield coming.popleft().result()
         while coming:
             yield coming.popleft().result()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,8 @@ from eloledger_ledger.log import LOGS
 from eloledger_ledger.rows import stamps_of
 from eloledger_ledger.schema import STEP
 from eloledger_ledger.segments import Segment, row_groups
+from eloledger_model.arrays import BYTE, fixed
+from eloledger_model.compiled import formula, kernel
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.state import Array
 from eloledger_replay.diagnosis import UNREADABLE, diagnose, unlike_its_fingerprint
@@ -93,38 +95,66 @@ class _Pass:
     def _check_rows(self, file: str, batches: Iterable[pa.RecordBatch]) -> Finding | None:
         first_row = 0
         try:
-            for rows in filter(len, batches):
-                stamps = stamps_of(rows)
-                if len(late := np.flatnonzero(np.diff(stamps, prepend=self._last_stamp) <= 0)):
-                    row = first_row + int(late[0])
-                    message = f"In {file}, row {row} is out of order, or is there twice."
-                    return Finding(TAMPERING, message, file, row, "recorded_at", int(stamps[late[0]]))
-                wanted = rows.slice(0, np.searchsorted(stamps, self._through, "right"))
-                if len(wanted) and (found := _first_difference(wanted, self._rebuild.advance(wanted))):
-                    return wrong_value(COMPUTATION, file, first_row + found[0], *found[1:])
-                first_row, self._last_stamp = first_row + len(rows), stamps[-1]
-                self._progress(len(wanted))
+            wanted, disorder = self._in_order(file, batches)
+            with closing(self._rebuild.advance_each(wanted)) as rated:
+                for rows, steps in zip(wanted, rated, strict=True):
+                    if found := _first_difference(rows, steps):
+                        return wrong_value(COMPUTATION, file, first_row + found[0], *found[1:])
+                    first_row += len(rows)
+                    self._progress(len(rows))
         except (DamagedLedgerError, KeyError, pa.ArrowException) as error:
             if isinstance(error, MemoryError):
                 raise
             return Finding(TAMPERING, f"{file} holds rows that no writer would have made. {error}", file)
-        return None
+        return disorder
+
+    def _in_order(self, file: str, batches: Iterable[pa.RecordBatch]) -> tuple[list[pa.RecordBatch], Finding | None]:
+        """The rows to rebuild, up to the first batch that is out of order."""
+        wanted: list[pa.RecordBatch] = []
+        first_row = 0
+        for rows in filter(len, batches):
+            stamps = stamps_of(rows)
+            if stamps[0] <= self._last_stamp or (stamps[1:] <= stamps[:-1]).any():
+                late = int(np.argmax(stamps <= np.append(self._last_stamp, stamps[:-1])))
+                message = f"In {file}, row {first_row + late} is out of order, or is there twice."
+                return wanted, Finding(TAMPERING, message, file, first_row + late, "recorded_at", int(stamps[late]))
+            if count := np.searchsorted(stamps, self._through, "right"):
+                wanted.append(rows.slice(0, count))
+            first_row, self._last_stamp = first_row + len(rows), stamps[-1]
+        return wanted, None
 
 
 def _first_difference(rows: pa.RecordBatch, steps: Array) -> tuple[int, str, float | None, float | None] | None:
-    """Compares bits, so that not even the sign of a zero can differ."""
     found = []
     for order, (name, expected) in enumerate(zip(STEP.names, steps, strict=True)):
-        stored = rows[name].to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
-        differs = np.flatnonzero(stored.view(np.uint64) != expected.view(np.uint64))
-        differs = differs[~(np.isnan(stored[differs]) & np.isnan(expected[differs]))]
-        if len(differs):
-            row = int(differs[0])
+        stored = rows[name].to_numpy(zero_copy_only=False)
+        if stored.dtype.kind != "f" or stored.dtype.itemsize < 4:
+            raise DamagedLedgerError(f"Its {name} is {rows[name].type}.")
+        if (row := _first_unlike(fixed(stored.view(BYTE).data, stored.dtype), expected)) >= 0:
             found.append((row, order, name, _number(stored[row]), _number(expected[row])))
     if not found:
         return None
     row, _, name, stored_value, expected_value = min(found)
     return row, name, stored_value, expected_value
+
+
+@formula
+def _unlike(stored: float, expected: float) -> bool:
+    """Not even the sign of a zero may differ."""
+    same = (stored == expected) & (math.copysign(1.0, stored) == math.copysign(1.0, expected))
+    return not (same | (math.isnan(stored) & math.isnan(expected)))
+
+
+@kernel
+def _first_unlike(stored: Array, expected: Array) -> int:
+    """-1 if there is none. The first loop has no exit, so that it can take many rows at a time."""
+    count = 0
+    for row in range(len(stored)):
+        count += _unlike(float(stored[row]), expected[row])
+    for row in range(len(stored) if count else 0):
+        if _unlike(float(stored[row]), expected[row]):
+            return row
+    return -1
 
 
 def _number(value: float) -> float | None:

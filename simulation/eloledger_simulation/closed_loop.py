@@ -51,7 +51,8 @@ def play(
     def choose(first: int) -> tuple[Array, pa.RecordBatch]:
         learners = np.arange(first, min(first + size, attempts)) % cohort
         learner_ids = population.learner_ids.take(learners)
-        return learners, session.run(lambda engine: engine.reads.choose(learner_ids, 1, None, scale, seed))
+        keys = keys_of(learner_ids)
+        return learners, session.run(lambda engine: engine.reads.choose(keys, 1, None, scale, seed)).batch(learner_ids)
 
     def answer(first: int, learners: Array, picks: pa.RecordBatch) -> pa.Table:
         answers = population.answer(learners, item_numbers.find(keys_of(picks["item_id"])))

@@ -14,8 +14,9 @@ def test_moves_leave_the_order_that_sorting_gives(size):
     for _ in range(5):
         members = random.permutation(size)[: size // 2 + 1]
         after = random.integers(0, 40, len(members)) / 2
-        move(ladder, members, bounds[shelves[members]], bounds[shelves[members] + 1], difficulties[members], after)
-        difficulties[members] = after
+        for member, difficulty in zip(members, after, strict=True):
+            move(ladder, member, *bounds[shelves[member] :][:2], difficulties[member], difficulty)
+            difficulties[member] = difficulty
     assert [rung_at(ladder, rank).item() for rank in range(size)] == ladder_of(
         shelves, difficulties, tags
     ).rungs.tolist()

@@ -1,13 +1,12 @@
 """What an accident, or someone with write access, could do to a test's own ledger."""
 
-import hashlib
 import json
 
 import pyarrow as pa
 
 from eloledger_ledger.chain import entry_name, write_entry
 from eloledger_ledger.manifest import Manifest
-from eloledger_ledger.segments import encode, fingerprint
+from eloledger_ledger.segments import encode, file_hash, fingerprint
 from eloledger_ledger.store import FolderStore
 from eloledger_replay.diagnosis import table_of
 
@@ -29,9 +28,9 @@ def edited(table, row, column, change):
 
 def overwrite(ledger, segment, table, *, thorough=True):
     """Returns the segment as a mended chain would name it. A hasty forger mends the file's hash and no more."""
-    data = encode(table).to_pybytes()
+    data = bytes(encode(table))
     (ledger / segment.file).write_bytes(data)
-    segment = segment._replace(sha256=hashlib.sha256(data).hexdigest())
+    segment = segment._replace(blake3=file_hash(data))
     stamps = table["recorded_at"].to_pylist()
     extent = {"rows": len(table), "first": min(stamps), "last": max(stamps)}
     return segment._replace(**extent, fingerprint=fingerprint(table)) if thorough else segment
