@@ -39,7 +39,7 @@ Results = dict[int, Figures]
 @contextmanager
 def serving(ledger: Path, runtime: str) -> Iterator[tuple[Target, psutil.Process]]:
     token = secrets.token_hex()
-    command = [sys.executable, "-m", "eloledger", "serve", ledger, f"--runtime={runtime}", "--rule=classic", "--port=0"]
+    command = [sys.executable, "-m", "eloledger", "serve", ledger, f"--runtime={runtime}", "--port=0"]
     with psutil.Popen(command, env=os.environ | {"ELOLEDGER_TOKEN": token}, stderr=subprocess.PIPE) as process:
         try:
             url = next(json.loads(line)["url"] for line in process.stderr if b'"listening"' in line)

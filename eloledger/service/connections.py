@@ -5,12 +5,37 @@ import functools
 import socket
 import struct
 from http import HTTPStatus
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from eloledger.service import limits
 from eloledger.service.app import App
 from eloledger.service.replies import Reply, problem
+
+_GO_ON = b"HTTP/1.1 100 Continue\r\n\r\n"
+
+
+class _WholeReplies:
+    """uvicorn writes a reply's head and body apart, and each write costs more than rating an attempt does."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.is_closing = transport, transport.is_closing
+        self._held: list[bytes] = []
+
+    def write(self, data: bytes) -> None:
+        self._held.append(data)
+        if data == _GO_ON:
+            self.flush()
+
+    def flush(self) -> None:
+        held, self._held = self._held, []
+        if held and not self.is_closing():
+            self._transport.writelines(held)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
 
 
 class Connection(HttpToolsProtocol):
@@ -23,6 +48,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._replies: Any = _WholeReplies(transport)
         self._watch = self.loop.call_later(limits.PATIENCE_SECONDS, self._look)
         if len(self.connections) > limits.MOST_CONNECTIONS:
             self._refuse(503, f"The service is full: it holds at most {limits.MOST_CONNECTIONS:,} connections.")
@@ -56,7 +82,13 @@ class Connection(HttpToolsProtocol):
                 return self.on_response_complete()  # The last request stays the current one, so the body is dropped.
         if self.cycle is not None and not self.cycle.response_complete and len(self.pipeline) <= limits.MOST_PIPELINED:
             self._overtaken = (*(it for it in self._overtaken if not it.response_complete), self.cycle)
-        return super().on_headers_complete()
+        super().on_headers_complete()
+        self.cycle.transport = self._replies
+        return None
+
+    def on_response_complete(self) -> None:
+        self._replies.flush()
+        super().on_response_complete()
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0

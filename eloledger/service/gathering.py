@@ -22,25 +22,30 @@ class Gatherer(Generic[Question, Answer]):
         self._call = call
         self._questions: list[Question] = []
         self._answers: list[asyncio.Future[Answer]] = []
-        self._sender: asyncio.Task[None] | None = None
+        self._departure: asyncio.Handle | None = None
+        self._latest: asyncio.Task[None] | None = None
         self._calls: set[asyncio.Task[Any]] = set()
 
     def ask(self, question: Question) -> asyncio.Future[Answer]:
-        answer: asyncio.Future[Answer] = asyncio.Future()
+        loop = asyncio.get_running_loop()
         self._questions.append(question)
-        self._answers.append(answer)
-        if self._sender is None:
-            self._sender = asyncio.create_task(self._send_all())
+        self._answers.append(answer := loop.create_future())
+        self._departure = self._departure or loop.call_later(_OVERTAKE_SECONDS if self._latest else 0, self._leave)
         return answer
 
-    async def _send_all(self) -> None:
-        while self._questions:
-            call = asyncio.create_task(self._send(self._questions, self._answers))
-            self._questions, self._answers = [], []
-            self._calls.add(call)
-            call.add_done_callback(self._calls.remove)
-            await asyncio.wait([call], timeout=_OVERTAKE_SECONDS)
-        self._sender = None
+    def _leave(self) -> None:
+        call = self._latest = asyncio.create_task(self._send(self._questions, self._answers))
+        self._questions, self._answers, self._departure = [], [], None
+        self._calls.add(call)
+        call.add_done_callback(self._returned)
+
+    def _returned(self, call: asyncio.Task[None]) -> None:
+        self._calls.remove(call)
+        if call is self._latest:
+            self._latest = None
+            if self._departure:
+                self._departure.cancel()
+                self._leave()
 
     async def _send(self, questions: list[Question], answers: list[asyncio.Future[Answer]]) -> None:
         try:

@@ -10,7 +10,9 @@ from msgspec import Meta, Struct, defstruct
 from eloledger.intake.rules import MAX_TEXT_BYTES
 from eloledger.service.limits import MOST_NEXT_ITEMS, MOST_PAGE_ROWS
 from eloledger_actors.verdicts import RESULT
+from eloledger_ledger.rows import one_batch
 from eloledger_ledger.schema import ATTEMPT, CATALOG, REQUIRED, STEP
+from eloledger_model.columns import columns_of
 
 Record = TypeVar("Record", bound=Struct)
 
@@ -111,10 +113,11 @@ class Status(Struct):
 
 
 def records(kind: type[Record], rows: pa.Table | pa.RecordBatch) -> list[Record]:
-    return list(map(kind, *(_values(name, rows[name]) for name in kind.__struct_fields__)))
+    columns = columns_of(one_batch(rows) if isinstance(rows, pa.Table) else rows)
+    return list(map(kind, *[_values(name, columns[name]) for name in kind.__struct_fields__]))
 
 
-def _values(name: str, column: pa.Array | pa.ChunkedArray) -> list[Any]:
+def _values(name: str, column: pa.Array) -> list[Any]:
     if column.null_count == len(column):
         return [None] * len(column)
     values: list[Any]
