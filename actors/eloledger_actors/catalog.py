@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger_actors.verdicts import same_values
-from eloledger_ledger.rows import concat, conform, taken, wrapped
+from eloledger_ledger.rows import concat, conform, selected, wrapped
 from eloledger_ledger.schema import CATALOG, FILLABLE
 from eloledger_model.arrays import BYTE
 from eloledger_model.columns import Columns, column, columns_of
@@ -64,12 +64,12 @@ class Catalog:
         slots, added, filled = self._slots(keys), {}, np.zeros(len(keys), np.int8)
         for bit, name in enumerate(FILLABLE):
             if name in self._known and ((given := column(rows, name)) is None or given.null_count):
-                known = taken(self._known[name], slots)
+                known = selected(self._known[name], slots)
                 added[name] = known if given is None else pc.coalesce(given, known)
                 filled |= (_is_valid(known) & (given is None or ~_is_valid(given))) << np.int8(bit)
         if added:
             added["filled"] = wrapped(filled, pa.int8())
-        return added | {_CONTEXT[name]: taken(self._known[name], slots) for name in _CONTEXT if name in self._known}
+        return added | {_CONTEXT[name]: selected(self._known[name], slots) for name in _CONTEXT if name in self._known}
 
     def _slots(self, keys: Array) -> Array | pa.Array:
         """With null for an item that is not registered."""

@@ -15,7 +15,7 @@ from eloledger_actors.messages import Place
 from eloledger_actors.snapshots import Moment
 from eloledger_actors.topology import Limits, ShardName
 from eloledger_ledger.log import LOGS, log_name
-from eloledger_ledger.rows import concat, conform, stamps_of
+from eloledger_ledger.rows import concat, conform, selected, stamps_of
 from eloledger_ledger.writer import Writer
 from eloledger_model.state import Array
 
@@ -84,7 +84,7 @@ class Journal:
             first, rows = self.unsealed[bisect.bisect_right(self.unsealed, recent[0], key=_stamp) - 1]
             wanted, recent = np.split(recent, [np.searchsorted(recent, first + len(rows))])
             assert len(wanted), _UNKNOWN_ROW
-            found.append(conform(rows.take(wanted - first)))
+            found.append(conform(selected(rows, wanted - first)))
         rows = concat([*(await self._runtime.offload(self.writer.rows_at, sealed) if len(sealed) else ()), *found])
         assert np.array_equal(stamps_of(rows), stamps), _UNKNOWN_ROW
         return rows

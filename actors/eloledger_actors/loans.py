@@ -82,7 +82,7 @@ class Loans:
         loans = [await answer for answer in self._answers.values()]
         suspects = [loan.suspects for loan in loans if len(loan.suspects)]
         states = Sides(**self._spread.gather([loan.states for loan in loans]))
-        return states, np.unique(np.concatenate(suspects)) if suspects else NO_SUSPECTS
+        return states, _ascending(np.concatenate(suspects)) if suspects else NO_SUSPECTS
 
     def settle(
         self, states: Sides[Array], stamps: Array | None, newcomers: tuple[pa.RecordBatch, Array] | None
@@ -114,3 +114,9 @@ class Loans:
             send("settle", self._turn, settlements.get(name))
             self._supervisor.posts[name].loans -= 1
         self._lenders = {}
+
+
+def _ascending(stamps: Array) -> Array:
+    """`np.unique` would hash them, at ten times the cost."""
+    stamps.sort()
+    return stamps.compress(np.diff(stamps, prepend=0) != 0)

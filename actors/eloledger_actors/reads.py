@@ -14,7 +14,7 @@ from eloledger_actors.loans import OWNER, Spread
 from eloledger_actors.supervisor import Post, Supervisor
 from eloledger_actors.topology import Topology
 from eloledger_actors.turns import Turns
-from eloledger_ledger.rows import taken
+from eloledger_ledger.rows import selected
 from eloledger_ledger.writer import Writer
 from eloledger_model.answers import STATES
 from eloledger_model.bank import Picks
@@ -82,7 +82,7 @@ class Reads:
         if untimed:
             limits_ms[untimed.of(learners)[picks.learner]] = 0
         self._writer.check()
-        return Chosen(picks, taken(inventory.ids, picks.slot), limits_ms)
+        return Chosen(picks, selected(inventory.ids, picks.slot), limits_ms)
 
     async def totals(self) -> Totals:
         await self._turns.resume()

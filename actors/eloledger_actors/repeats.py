@@ -41,8 +41,9 @@ class RepeatIndex:
         doubtful = np.empty(len(hashes), np.uint64)
         if not (count := _doubt(self._filter, hashes, doubtful)):
             return NO_SUSPECTS
-        older = [entries["owner"].astype(np.int64) for _, entries in self.runs.matching(doubtful[:count])]
-        return np.concatenate([self._recent.stamps_of(doubtful[:count]), *older])
+        doubtful = np.sort(doubtful[:count])  # So that each run is read from its start to its end.
+        older = [entries["owner"].astype(np.int64) for _, entries in self.runs.matching(doubtful)]
+        return np.concatenate([self._recent.stamps_of(doubtful), *older])
 
     def add(self, hashes: Array, stamps: Array) -> None:
         """Passes over those whose stamp is 0."""

@@ -6,16 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eloledger_ledger.rows import concat, conform, repeated
-from eloledger_ledger.schema import ATTEMPT, FILLABLE, STEP
+from eloledger_ledger.rows import concat, conform, repeated, selected
+from eloledger_ledger.schema import ATTEMPT, FILLABLE, ROW, STEP
 from eloledger_model.arrays import joined
-from eloledger_model.columns import Columns, batch_of
+from eloledger_model.columns import Columns, batch_of, columns_of
 from eloledger_model.keys import attempt_keys, keys_of
 from eloledger_model.state import Array
 from eloledger_model.table import distinct, first_rows
 
 RESULT = pa.schema([*ATTEMPT, *STEP, ("recorded_at", pa.int64()), ("status", pa.string()), ("reason", pa.string())])
 
+_ORIGINAL = pa.schema([*ATTEMPT, *STEP, ROW.field("recorded_at"), ROW.field("filled")])
 _CONTENT = ATTEMPT.names[2:]
 _STATUSES = pa.array(["applied", "duplicate", "rejected"])
 _APPLIED, _DUPLICATE, _REJECTED = range(3)
@@ -67,19 +68,24 @@ class Verdicts:
         if self.all_new:
             blanks = _applied(len(given))
             return pa.RecordBatch.from_arrays(list(map(committed.get, blanks, blanks.values())), schema=RESULT)
-        sources = concat([conform(rows) for rows in (self._stored, batch_of(committed), given) if rows])
-        own_rows = np.arange(len(sources) - len(given), len(sources))
-        source_of = np.arange(self._earlier + len(given))
-        source_of[self._identity[self.new]] = self._earlier + np.arange(len(self.new))
-        source = np.where(self._refused, own_rows, source_of[self._identity])
-        statuses = np.full(len(given), _DUPLICATE)
+        originals, statuses = self._originals(committed), np.full(len(given), _DUPLICATE)
         statuses[self.new] = _APPLIED
-        reasons = np.select([self._erased, self._refused], [_ERASED, _VOIDED])
-        repeats = np.flatnonzero((statuses == _DUPLICATE) & ~self._refused)
-        reasons[repeats] = _conflicts(sources.take(own_rows[repeats]), sources.take(source[repeats]))
-        statuses[reasons != 0] = _REJECTED
-        results = sources.take(np.where(reasons != 0, own_rows, source))
-        return conform(results, RESULT, status=_STATUSES.take(statuses), reason=_REASONS.take(reasons))
+        conflicts = _conflicts(columns_of(given), columns_of(originals)) * (statuses == _DUPLICATE)
+        reasons = np.select([self._erased, self._refused], [_ERASED, _VOIDED], conflicts)
+        if (rejected := reasons != 0).any():
+            statuses[rejected] = _REJECTED
+            both = concat([originals, conform(given, _ORIGINAL)])
+            originals = both.take(np.arange(len(given)) + len(given) * rejected)
+        return conform(originals, RESULT, status=_STATUSES.take(statuses), reason=_REASONS.take(reasons))
+
+    def _originals(self, committed: Columns) -> pa.RecordBatch:
+        """The ledger's row for each attempt, or nulls for one that is refused."""
+        parts = [conform(rows, _ORIGINAL) for rows in (self._stored, batch_of(committed)) if rows]
+        rows = concat(parts or [pa.RecordBatch.from_pylist([], _ORIGINAL)])
+        row_of = np.arange(self._earlier + len(self._identity))
+        row_of[self._identity[self.new]] = self._earlier + np.arange(len(self.new))
+        wanted = row_of[self._identity]
+        return rows.take(pa.array(wanted, mask=self._refused)) if self._refused.any() else selected(rows, wanted)
 
 
 @functools.lru_cache(maxsize=256)
@@ -88,16 +94,18 @@ def _applied(count: int) -> Columns:
     return {it.name: repeated("applied" if it.name == "status" else None, it.type, count) for it in RESULT}
 
 
-def _conflicts(retries: pa.RecordBatch, originals: pa.RecordBatch) -> Array:
+def _conflicts(retries: Columns, originals: Columns) -> Array:
     """For each retry, the reason that names the first field in which it differs from its original, or 0."""
-    reasons = np.zeros(len(retries), np.int64)
     filled = originals["filled"].fill_null(0).to_numpy()
+    reasons = np.zeros(len(filled), np.int64)
     for reason, name in reversed(list(enumerate(_CONTENT, _FIRST_CONFLICT))):
-        same = same_values(retries[name], originals[name])
-        if name in FILLABLE:  # What the catalog filled in may be left out again.
-            left_out = retries[name].is_null().to_numpy(zero_copy_only=False)
-            same |= left_out & (filled >> FILLABLE.index(name) & 1 == 1)
-        reasons[~same] = reason
+        original = originals[name]
+        retry = retries[name] if name in retries else repeated(None, original.type, len(original))
+        if not retry.equals(original):
+            same = same_values(retry, original)
+            if name in FILLABLE:  # What the catalog filled in may be left out again.
+                same |= retry.is_null().to_numpy(zero_copy_only=False) & (filled >> FILLABLE.index(name) & 1 == 1)
+            reasons[~same] = reason
     return reasons
 
 

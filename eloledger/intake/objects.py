@@ -53,12 +53,19 @@ def _array(name: str, values: Sequence[Any]) -> pa.Array:
     if isinstance(sample, datetime.datetime):
         return pa.array(values, UTC)
     if isinstance(sample, list | tuple | np.ndarray) and name == "skill_ids":
-        return pa.array([None if ids is None else list(map(_skill, ids)) for ids in values], rules.TYPES[name])
+        return _skill_lists(values)
     if isinstance(sample, list | tuple | dict | set | frozenset | np.ndarray):
         raise UnusableTypeError("a list of ids" if name == "skill_ids" else "a single value")
     if _is_id_number(sample) and rules.TYPES[name] == pa.string():
         return pa.array([None if value is None else str(value) for value in values], pa.string())
     return pa.array(values)
+
+
+def _skill_lists(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values, rules.TYPES["skill_ids"])
+    except pa.ArrowException:  # Some are not text yet.
+        return pa.array([None if ids is None else list(map(_skill, ids)) for ids in values], rules.TYPES["skill_ids"])
 
 
 def _is_id_number(value: object) -> bool:

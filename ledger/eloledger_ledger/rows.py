@@ -77,10 +77,14 @@ def wrapped(values: Array, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)], 0)
 
 
-def taken(values: pa.Array, positions: Array | pa.Array) -> pa.Array:
-    """`take`. One position is asked for more often than anything else, and a slice costs a tenth as much."""
-    one = len(positions) == 1 and isinstance(positions, np.ndarray)
-    return values.slice(positions.item(), 1) if one else values.take(positions)
+def selected(rows: Any, positions: Array | pa.Array) -> Any:
+    """`take`, for an array or a batch. Most often one position is wanted, or a run of them, and a slice does."""
+    is_run = isinstance(positions, np.ndarray) and (len(positions) == 1 or (len(positions) and _follow_on(positions)))
+    return rows.slice(positions.item(0), len(positions)) if is_run else rows.take(positions)
+
+
+def _follow_on(positions: Array) -> bool:
+    return bool(positions[-1] - positions[0] == len(positions) - 1 and (positions[1:] > positions[:-1]).all())
 
 
 def stamps_of(rows: pa.RecordBatch) -> Array:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eloledger_ledger.disk import Bytes, aligned_buffer
-from eloledger_ledger.rows import BATCH_ROWS, conform, one_batch, stamps_of
+from eloledger_ledger.rows import BATCH_ROWS, conform, one_batch, selected, stamps_of
 from eloledger_ledger.schema import ROW
 from eloledger_ledger.store import Store
 from eloledger_model.errors import DamagedLedgerError
@@ -132,7 +132,7 @@ def rows_at(name: str, data: memoryview, stamps: Array) -> Iterator[pa.RecordBat
             span = file.metadata.row_group(group).column(column).statistics
             if len(wanted := stamps[np.searchsorted(stamps, span.min) : np.searchsorted(stamps, span.max, "right")]):
                 rows = one_batch(file.read_row_group(group))
-                yield conform(rows.take(np.searchsorted(stamps_of(rows), wanted)))
+                yield conform(selected(rows, np.searchsorted(stamps_of(rows), wanted)))
     except (OSError, pa.ArrowException) as error:
         raise DamagedLedgerError(f"{name} is damaged: {error}", name) from error
 
