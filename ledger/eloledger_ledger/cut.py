@@ -127,14 +127,14 @@ def _unsealed(frames: list[tuple[int, int, pa.RecordBatch]], manifest: Manifest)
     return [conform(rows) for rows in gathered([live[stamp] for stamp in sorted(live)])]
 
 
-def gathered(frames: Sequence[pa.RecordBatch]) -> list[pa.RecordBatch]:
-    """The same rows, with neighbouring frames joined into batches."""
+def gathered(frames: Sequence[pa.RecordBatch], most_rows: int = BATCH_ROWS) -> list[pa.RecordBatch]:
+    """The same rows, with neighbouring frames joined into batches of up to this size."""
     groups: list[list[pa.RecordBatch]] = []
     room = 0
     for rows in frames:
         if len(rows) > room:
             groups.append([])
-            room = BATCH_ROWS
+            room = most_rows
         groups[-1].append(rows)
         room -= len(rows)
     return [concat(group) for group in groups]

@@ -33,6 +33,7 @@ _SPECIAL_ENCODINGS = {
     "sequence_index_in_session": "DELTA_BINARY_PACKED",
     "response_time_ms": "BYTE_STREAM_SPLIT",
 }
+_BOOLEANS = {field.name: "PLAIN" for field in ROW if field.type == pa.bool_()}
 _DICTIONARIES = [
     *("learner_id", "item_id", "skill_ids.list.element", "session_id", "input_method", "selection", "kind", "scale"),
     *("time_limit_ms", "option_count", "discrimination", "rule_version", "filled"),
@@ -80,11 +81,12 @@ def encode(table: pa.Table) -> memoryview:
         sink,
         row_group_size=BATCH_ROWS,
         use_dictionary=_DICTIONARIES,
-        column_encoding=_SPECIAL_ENCODINGS,
+        column_encoding=_SPECIAL_ENCODINGS | _BOOLEANS,
         compression=dict.fromkeys(_COMPRESSED, "zstd"),
         write_statistics=["recorded_at", "timestamp"],
         write_page_checksum=True,
         write_batch_size=BATCH_ROWS,
+        max_rows_per_page=BATCH_ROWS,
         store_schema=False,
     )
     return data[: sink.tell()]

@@ -37,6 +37,8 @@ from eloledger_model.errors import DamagedLedgerError, EloledgerError, LedgerInU
 from eloledger_model.settings import Settings
 from eloledger_model.state import Array
 
+_WORTH_JOINING_ROWS = 4096
+
 
 class Writer:
     def __init__(self, store: Store, now_ns: Callable[[], int], new_settings: Settings) -> None:
@@ -88,7 +90,7 @@ class Writer:
 
     def seal(self, frames: Sequence[pa.RecordBatch]) -> None:
         """Moves the oldest unsealed rows into a segment."""
-        self.append("seal", segment=self._write_segment(gathered(frames))._asdict())
+        self.append("seal", segment=self._write_segment(gathered(frames, _WORTH_JOINING_ROWS))._asdict())
 
     def compact(self, at_segments: int) -> None:
         """Merges the small segments at the ledger's end, once there are this many."""

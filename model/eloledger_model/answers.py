@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from eloledger_model.arrays import OFFSET, fixed
+from eloledger_model.arrays import OFFSET, empty, fixed
 from eloledger_model.columns import Columns, column
 from eloledger_model.compiled import kernel
 from eloledger_model.keys import NO_KEYS, keys_of, within
@@ -83,8 +83,8 @@ def state_keys(rows: Columns, names: Sides[Array], rating_per: str) -> Sides[Arr
 
 def answers_of(rows: Columns, slots: Sides[Array], names: Sides[Array] = NO_NAMES) -> Array:
     """The rows as `ANSWER` records. `slots` says where each row's states are."""
-    answers = _BLANK.repeat(len(slots.item))
-    _point(answers, *slots, names.skill, names.item)
+    answers = empty(len(slots.item), ANSWER)
+    _point(answers, _BLANK, *slots, names.skill, names.item)
     for name in _DEFAULTS.keys() & rows.keys():
         if not (values := rows[name]).null_count:
             answers[name] = values.to_numpy(False)
@@ -113,8 +113,11 @@ def _one_each(offsets: Array, first: int, count: int) -> bool:
 
 
 @kernel
-def _point(answers: Array, learners: Array, skills: Array, items: Array, skill_keys: Array, item_keys: Array) -> None:
+def _point(
+    answers: Array, blank: Array, learners: Array, skills: Array, items: Array, skill_keys: Array, item_keys: Array
+) -> None:
     for row in range(len(answers)):
+        answers[row] = blank[0]
         answer = answers[row]
         answer.learner_slot, answer.skill_slot, answer.item_slot = learners[row], skills[row], items[row]
         answer.skill_tag = skill_keys[row].owner & _TAG_MASK if len(skill_keys) else np.uint64(0)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from eloledger_model.arrays import BYTE, OFFSET, fixed, grown
+from eloledger_model.arrays import BYTE, OFFSET, empty, fixed, grown
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.state import Array, Record, record
 
@@ -48,14 +48,14 @@ def key_of(text: str) -> Array:
 
 def attempt_keys(learners: Array, attempt_ids: pa.StringArray) -> Array:
     """An attempt's identity: its id, hashed under its learner's key. With `NO_KEYS`, that key is zero."""
-    keys, (_, offsets, text) = np.empty(len(attempt_ids), KEY), attempt_ids.buffers()
+    keys, (_, offsets, text) = empty(len(attempt_ids), KEY), attempt_ids.buffers()
     _hash_all(keys, learners, fixed(offsets, OFFSET), attempt_ids.offset, fixed(text or b"", BYTE))
     return keys
 
 
 def within(keys: Array, parts: Array) -> Array:
     """The keys of learners' states in one scale or skill each. The part zero leaves a key as it is."""
-    combined = np.empty(len(keys), KEY)
+    combined = empty(len(keys), KEY)
     _combine(combined, keys, parts)
     return combined
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from eloledger_model import classic, steady
+from eloledger_model.arrays import empty
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.prefetch import ROWS_AHEAD, prefetch
 from eloledger_model.score import raw_score
 from eloledger_model.settings import STEADY
 from eloledger_model.state import POINTS_PER_LOGIT, RECENT, Array, Record, Step, single_precision
 
-_STEP_FIELDS = len(Step._fields)
+_STEP_FIELDS, _FLOAT = len(Step._fields), np.dtype(np.float64)
 
 
 @formula
@@ -56,11 +57,16 @@ def step(constants: Record, answer: Record, learner: Record, skill: Record, item
     )
 
 
-@kernel
 def rate(rulebook: Array, answers: Array, learners: Array, skills: Array, items: Array) -> Array:
     """Moves the states in place. Returns a row for each field of `Step`, with a column for each answer."""
     # The padding keeps the rows out of each other's cache sets when the batch size is a power of two.
-    steps = np.empty((_STEP_FIELDS, len(answers) + 8))
+    steps = empty(_STEP_FIELDS * (len(answers) + 8), _FLOAT).reshape(_STEP_FIELDS, -1)
+    _rate(rulebook, answers, learners, skills, items, steps)
+    return steps[:, : len(answers)]
+
+
+@kernel
+def _rate(rulebook: Array, answers: Array, learners: Array, skills: Array, items: Array, steps: Array) -> None:
     for row in range(len(answers)):
         answer, coming = answers[row], answers[min(row + ROWS_AHEAD, len(answers) - 1)]
         prefetch(learners, coming.learner_slot)
@@ -70,7 +76,6 @@ def rate(rulebook: Array, answers: Array, learners: Array, skills: Array, items:
         result = step(rulebook[answer.rule_version], answer, learner, skill, item)
         for field in range(_STEP_FIELDS):
             steps[field, row] = result[field]
-    return steps[:, : len(answers)]
 
 
 @kernel

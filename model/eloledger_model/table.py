@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from eloledger_model.arrays import grown, put
+from eloledger_model.arrays import empty, grown, put
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.keys import KEY, Word
 from eloledger_model.prefetch import ROWS_AHEAD, prefetch
@@ -81,7 +81,7 @@ def distinct(keys: Array) -> tuple[Array, Array]:
     slots = np.zeros(len(keys), _SLOT)
     if len(keys) == 1:
         return keys, slots
-    found = np.empty(len(keys), KEY)
+    found = empty(len(keys), KEY)
     return found[: _place(_empty_buckets(len(keys)), found, 0, keys, slots)], slots
 
 
@@ -91,7 +91,9 @@ def first_rows(slots: Array) -> Array:
 
 
 def _empty_buckets(capacity: int) -> Array:
-    return np.full(2 << capacity.bit_length(), MISSING, _SLOT)
+    buckets = empty(2 << capacity.bit_length(), _SLOT)
+    buckets.fill(MISSING)
+    return buckets
 
 
 @formula
