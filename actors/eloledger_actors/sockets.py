@@ -1,4 +1,4 @@
-"""A line to a shard on this machine: a Unix socket in a private folder, at a tenth of the cost of a Ray call.
+"""A line to a shard on this machine: a Unix socket in a private folder, at a fraction of the cost of a Ray call.
 
 Each message is its length and then its bytes. The shard answers every message, in order.
 """

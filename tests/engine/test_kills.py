@@ -1,5 +1,6 @@
 """Real processes, really killed. `benchmarks/chaos.py` does the same to the shards a hundred times."""
 
+import itertools
 import os
 import re
 import shutil
@@ -7,13 +8,16 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import wait
 from contextlib import suppress
 
 import psutil
+import pyarrow as pa
 import pytest
 
 import eloledger
 from eloledger_model.compiled import CACHE_ROOT
+from eloledger_model.keys import keys_of
 from tests.traffic import attempts
 
 WRITER = """
@@ -74,6 +78,24 @@ def test_killed_and_paused_shards_only_delay_the_caller(tmp_path, ray_running):
         assert engine.digest() == digest
         assert sum(shard.restarts for shard in engine.shards()) >= 3
     assert eloledger.replay(tmp_path / "stormy").digest == digest
+
+
+@pytest.mark.parametrize("kind", ["learner", "item"])
+def test_independent_attempts_go_round_a_paused_shard(ledger, ray_running, monkeypatch, kind):
+    monkeypatch.setattr("eloledger_actors.on_ray.runtime._SILENT_PINGS", 10**6)  # So that it is never replaced.
+    rows = attempts(40).to_pylist()
+    with eloledger.open(ledger, learner_shards=2, item_shards=2) as engine:
+        [shard] = [it for it in engine.shards() if (it.kind, it.number) == (kind, 0)]
+        spared = keys_of(pa.array([row[f"{kind}_id"] for row in rows]))["owner"] % 2 == 1
+        (paused := psutil.Process(shard.pid)).suspend()
+        try:
+            calls = [engine.submit_later([row], ordered=False) for row in rows]
+            assert not wait(list(itertools.compress(calls, spared)), timeout=60).not_done
+            assert [call.done() for call in calls] == spared.tolist()
+        finally:
+            paused.resume()
+        assert {call.result()["status"][0].as_py() for call in calls} == {"applied"}
+    assert eloledger.replay(ledger).attempts == len(rows)
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

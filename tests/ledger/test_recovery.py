@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import eloledger
+from eloledger_ledger.store import FolderStore
 from tests.traffic import attempts
 
 
@@ -54,6 +55,22 @@ def test_damage_before_the_last_frame_is_never_taken_for_a_torn_write(crashed, l
     with pytest.raises(eloledger.DamagedLedgerError, match=crashed.name):
         eloledger.open(ledger, runtime="local")
     assert crashed.read_bytes() == data
+
+
+def test_a_reader_that_the_writer_overtakes_finds_no_damage(crashed, ledger, monkeypatch):
+    whole = crashed.read_bytes()
+    reads = iter([whole[:4096] + bytes(100) + whole[4196:]])  # That part was read before it was written.
+    monkeypatch.setattr(FolderStore, "read_log", lambda *_: memoryview(next(reads, whole)))
+    assert eloledger.replay(ledger).attempts == 30
+
+
+def test_large_and_small_frames_share_a_log(tmp_path, ledger):
+    sizes = [1, 5000, 3, 1025, 20_000, 20_000, 1024, 1]
+    with eloledger.open(tmp_path / "live", runtime="local") as engine:
+        for seed, size in enumerate(sizes):
+            engine.submit(attempts(size, seed=seed))
+        shutil.copytree(tmp_path / "live", ledger)
+    assert attempts_in(ledger) == sum(sizes)
 
 
 def test_a_late_frame_of_a_replaced_writer_is_void(crashed, ledger):

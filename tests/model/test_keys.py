@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eloledger_model.digest import latest, records_of
-from eloledger_model.keys import KEY, keys_of
+from eloledger_model.keys import KEY, key_of, keys_of
 from eloledger_model.table import MISSING, Table
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -32,6 +32,7 @@ def test_a_key_depends_on_the_text_alone(ids, skipped):
     array = pa.array(ids, pa.string())[skipped:]
     alone = b"".join(keys_of(pa.array([text], pa.string())).tobytes() for text in ids[skipped:])
     assert keys_of(array).tobytes() == keys_of(array.dictionary_encode()).tobytes() == alone
+    assert all(key_of(text) == keys_of(pa.array([text])) for text in ids if text is not None)
 
 
 @quick

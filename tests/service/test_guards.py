@@ -1,3 +1,4 @@
+import json
 import re
 import select
 import socket
@@ -103,6 +104,15 @@ def _until_closed(client):
         except ConnectionResetError:
             pass
     return received
+
+
+def test_a_client_that_waits_to_be_asked_for_its_body_is_asked(served):
+    body = json.dumps(attempt()).encode()
+    with _connect(served) as client:
+        client.sendall(_upload_head(served, len(body))[:-2] + b"Expect: 100-continue\r\nConnection: close\r\n\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 100 ")
+        client.sendall(body)
+        assert b'"status":"applied"' in _until_closed(client)
 
 
 def test_large_bodies_share_a_budget_that_small_ones_do_not_need(served):
