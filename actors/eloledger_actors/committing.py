@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from eloledger_actors.messages import Commit, Committed, Place
 from eloledger_ledger.chain import entry_name
-from eloledger_ledger.log import frame
+from eloledger_ledger.log import frame, held_in
 from eloledger_ledger.rows import repeated, step_columns, wrapped
 from eloledger_ledger.store import Store
 from eloledger_model.answers import Sides
@@ -29,15 +29,15 @@ def make_commit(store: Store, commit: Commit, place: Place) -> Committed:
         steps = advance(commit.rulebook, rows, kinds_of(rows), commit.answers, states)
     else:
         steps = rate(commit.rulebook, commit.answers, *states)
-    written = completed(commit, steps)
-    data = frame(written[1])
+    columns, rows = completed(commit, steps)
+    data = frame(rows)
     if not place.offset and not store.exists(entry_name(place.fence.epoch)):
         raise DamagedLedgerError(f"{store} was moved or deleted while it was open.")
     try:
         store.append(place.log, place.offset, data)
     finally:
         place.fence.check(store)  # After the sync: a later writer that finds no frame here has fenced us by now.
-    return Committed(steps, states, len(data), written)
+    return Committed(steps, states, len(data), (columns, held_in(data, rows)))
 
 
 def completed(commit: Commit, steps: Array) -> tuple[Columns, pa.RecordBatch]:

@@ -26,6 +26,7 @@ from eloledger_ledger.cut import Cut
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.store import UNFINISHED, Store
 from eloledger_ledger.writer import Writer
+from eloledger_model.blocks import release_spares
 from eloledger_model.errors import EloledgerError, InputError
 from eloledger_model.keys import KEY, keys_of
 from eloledger_model.settings import Settings
@@ -115,6 +116,7 @@ class Coordinator:
         await self._pulse.stop()
         self.supervisor.end_all("the ledger was closed")
         self._held.close()
+        release_spares()
 
     def _on_commit(self, rows: int) -> None:
         limits = self.setup.limits
@@ -131,6 +133,8 @@ class Coordinator:
 
     async def _snapshot(self, alarm: str) -> None:
         self._since_snapshot = 0
+        if alarm == _SNAPSHOT:
+            release_spares()
         async with self._gates.closed():
             self._order_snapshots(only_if_worthwhile=alarm == _SNAPSHOT_IF_WORTHWHILE)
 

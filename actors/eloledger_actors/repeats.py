@@ -47,8 +47,8 @@ class RepeatIndex:
 
     def add(self, hashes: Array, stamps: Array) -> None:
         """Passes over those whose stamp is 0."""
-        if len(self._recent) + len(hashes) > self._recent.capacity:
-            self._recent = self._recent.grown(len(self._recent) + len(hashes))
+        if (needed := len(self._recent) + len(hashes)) > self._recent.capacity:
+            self._recent = self._recent.grown(max(needed, min(8 * needed, self._most_recent)))
         self._recent.add(hashes, stamps)
         self._filtered += _admit(self._filter, hashes, stamps)
         if len(self._recent) >= self._most_recent:

@@ -96,12 +96,6 @@ class RealFile:
         return rest
 
 
-def aligned_buffer(size: int) -> memoryview:
-    """Memory that starts on a block's boundary, and so can go to the disk without being copied."""
-    buffer = pa.allocate_buffer(size + BLOCK_BYTES)
-    return memoryview(buffer).cast("B")[-buffer.address % BLOCK_BYTES :][:size]
-
-
 def _on_a_boundary(blocks: memoryview) -> memoryview:
     """The blocks themselves if they are aligned, or else a copy of the first few."""
     if pa.py_buffer(blocks).address % BLOCK_BYTES == 0:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 import xxhash
 
-from eloledger_ledger.disk import BLOCK_BYTES, Bytes, aligned_buffer
+from eloledger_ledger.disk import BLOCK_BYTES, Bytes
+from eloledger_model.arrays import BYTE
+from eloledger_model.blocks import empty
 from eloledger_model.errors import DamagedLedgerError
 
 LOGS = "logs"
@@ -42,12 +44,17 @@ def frame(rows: pa.RecordBatch) -> Bytes:
     if len(rows) <= _FEW_ROWS:
         return b"".join((_header(body := serialize(rows)), body))
     # A large frame is made in place, in whole blocks, so that its rows are copied only this once.
-    whole = aligned_buffer(pa.ipc.get_record_batch_size(rows) + _SPARE_BYTES)
+    whole = empty(pa.ipc.get_record_batch_size(rows) + _SPARE_BYTES, BYTE).data
     _write_stream(rows, sink := pa.FixedSizeBufferWriter(pa.py_buffer(whole[_HEADER.size :])))
     sink.write(bytes(-(_HEADER.size + sink.tell()) % BLOCK_BYTES))
     data = whole[: _HEADER.size + sink.tell()]
     data[: _HEADER.size] = _header(data[_HEADER.size :])
     return data
+
+
+def held_in(data: Bytes, rows: pa.RecordBatch) -> pa.RecordBatch:
+    """The rows that a frame was made of, for keeping. Many are read from it, so that what they came in is freed."""
+    return rows if len(rows) <= _FEW_ROWS else deserialize(data[_HEADER.size :])
 
 
 def _write_stream(rows: pa.RecordBatch, sink: pa.NativeFile) -> None:

@@ -45,11 +45,11 @@ def concat(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     """One batch with every column that any of these has."""
     if len(batches) == 1:
         return batches[0]
-    schema = batches[0].schema
-    if any(batch.schema != schema for batch in batches):
+    try:
+        return pa.concat_batches(batches)
+    except pa.ArrowInvalid:
         schema = pa.unify_schemas([batch.schema for batch in batches])
-        batches = [conform(batch, schema) for batch in batches]
-    return pa.concat_batches(batches)
+        return pa.concat_batches([conform(batch, schema) for batch in batches])
 
 
 def one_batch(table: pa.Table) -> pa.RecordBatch:

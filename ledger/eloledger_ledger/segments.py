@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from eloledger_ledger.disk import Bytes, aligned_buffer
+from eloledger_ledger.disk import Bytes
 from eloledger_ledger.rows import BATCH_ROWS, conform, one_batch, selected, stamps_of
 from eloledger_ledger.schema import ROW
 from eloledger_ledger.store import Store
+from eloledger_model.arrays import BYTE
+from eloledger_model.blocks import empty
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.state import Array
 
@@ -74,7 +76,7 @@ def last_stamp_in(file: str) -> int | None:
 def encode(table: pa.Table) -> memoryview:
     """The same rows always give the same bytes."""
     # Room for the worst case, of which only what is written is touched. A sink that grew would copy as it went.
-    data = aligned_buffer(2 * table.nbytes + _METADATA_BYTES * (1 + len(table) // BATCH_ROWS))
+    data = empty(2 * table.nbytes + _METADATA_BYTES * (1 + len(table) // BATCH_ROWS), BYTE).data
     sink = pa.FixedSizeBufferWriter(pa.py_buffer(data))
     pq.write_table(
         table,

@@ -10,7 +10,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from eloledger_model.arrays import OFFSET, empty, fixed
+from eloledger_model.arrays import OFFSET, fixed
+from eloledger_model.blocks import empty
 from eloledger_model.columns import Columns, column
 from eloledger_model.compiled import kernel
 from eloledger_model.keys import NO_KEYS, keys_of, within

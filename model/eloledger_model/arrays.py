@@ -5,19 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from eloledger_model.state import Array
 
 BYTE, OFFSET = np.dtype(np.uint8), np.dtype(np.int32)
-
-_POOLED_BYTES = 1 << 16
-
-
-def empty(count: int, kind: np.dtype[Any]) -> Array:
-    """`np.empty`. Arrow's pool keeps a large block for the next batch, where the C library would fault it in again."""
-    size = count * kind.itemsize
-    return np.empty(count, kind) if size < _POOLED_BYTES else np.frombuffer(pa.allocate_buffer(size), kind)
 
 
 def put(target: Array, slots: Array, values: Array) -> None:

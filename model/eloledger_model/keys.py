@@ -10,7 +10,8 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from eloledger_model.arrays import BYTE, OFFSET, empty, fixed, grown
+from eloledger_model.arrays import BYTE, OFFSET, fixed, grown
+from eloledger_model.blocks import empty
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.state import Array, Record, record
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eloledger_model import classic, steady
-from eloledger_model.arrays import empty
+from eloledger_model.blocks import empty
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.prefetch import ROWS_AHEAD, prefetch
 from eloledger_model.score import raw_score

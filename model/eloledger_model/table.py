@@ -1,10 +1,12 @@
 """A hash table from keys to fixed-width states, worked on a whole batch at a time."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from eloledger_model.arrays import empty, grown, put
+from eloledger_model.arrays import grown, put
+from eloledger_model.blocks import empty
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.keys import KEY, Word
 from eloledger_model.prefetch import ROWS_AHEAD, prefetch
@@ -82,7 +84,7 @@ def distinct(keys: Array) -> tuple[Array, Array]:
     if len(keys) == 1:
         return keys, slots
     found = empty(len(keys), KEY)
-    return found[: _place(_empty_buckets(len(keys)), found, 0, keys, slots)], slots
+    return found[: _place(_empty_buckets(len(keys), empty), found, 0, keys, slots)], slots
 
 
 def first_rows(slots: Array) -> Array:
@@ -90,8 +92,8 @@ def first_rows(slots: Array) -> Array:
     return np.flatnonzero(np.diff(np.maximum.accumulate(slots), prepend=-1))
 
 
-def _empty_buckets(capacity: int) -> Array:
-    buckets = empty(2 << capacity.bit_length(), _SLOT)
+def _empty_buckets(capacity: int, make: Callable[..., Array] = np.empty) -> Array:
+    buckets = make(2 << capacity.bit_length(), _SLOT)
     buckets.fill(MISSING)
     return buckets
 

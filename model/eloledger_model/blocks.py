@@ -1,0 +1,46 @@
+"""Large blocks of memory, kept from one batch for the next.
+
+Allocators hand such blocks back to the system within a second, and faulting them in again costs as much as rating
+the rows that they hold. A block is spare only once nothing refers to it.
+"""
+
+import mmap
+import weakref
+from collections import defaultdict, deque
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from eloledger_model.state import Array
+
+_LEAST_BYTES = 1 << 17
+_MOST_SPARE_BYTES = 1 << 28
+"""Of each size."""
+
+_spares: defaultdict[int, deque[mmap.mmap]] = defaultdict(deque)
+
+
+def empty(count: int, kind: np.dtype[Any]) -> Array:
+    """`np.empty`, for what lives about as long as a batch. A large one starts on a page's boundary."""
+    if count * kind.itemsize < _LEAST_BYTES:
+        return np.empty(count, kind)
+    size = 1 << (count * kind.itemsize - 1).bit_length()
+    try:
+        block = _spares[size].pop()
+    except IndexError:
+        block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        with suppress(AttributeError, OSError):  # Not every system has huge pages.
+            block.madvise(mmap.MADV_HUGEPAGE)
+    array = np.frombuffer(block, kind, count)
+    weakref.finalize(array, _keep, block)
+    return array
+
+
+def release_spares() -> None:
+    _spares.clear()
+
+
+def _keep(block: mmap.mmap) -> None:
+    if (len(spares := _spares[len(block)]) + 1) * len(block) <= _MOST_SPARE_BYTES:
+        spares.append(block)
