@@ -76,7 +76,7 @@ class Host(ABC):
         self._flush: asyncio.TimerHandle | None = None
 
     def ask(self, method: str, *arguments: Any) -> asyncio.Future[Any]:
-        """Sends a call now. The answer is its result, the error that it raised, or `ShardLostError`."""
+        """Sends a call, whose arguments must not change. The answer is its result, its error, or `ShardLostError`."""
         answer = self.ended.get_loop().create_future()
         if self.ended.done():
             _fail(answer, ShardLostError(self.ended.result()))

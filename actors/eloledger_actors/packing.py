@@ -1,7 +1,6 @@
 """Messages as bytes. What arrives is the receiver's own: writable, and holding no transport's memory."""
 
 import functools
-import io
 import pickle
 from typing import Any
 
@@ -19,9 +18,19 @@ class _Pickler(pickle.Pickler):
         return reduced(value)
 
 
+class _Pieces(list[memoryview]):
+    def write(self, piece: Any) -> None:
+        self.append(memoryview(piece))
+
+
+def pieces_of(message: object) -> list[memoryview]:
+    """The message's bytes. Large arrays are not copied, so they must not change until they have been sent."""
+    _Pickler(pieces := _Pieces(), pickle.HIGHEST_PROTOCOL).dump(message)
+    return pieces
+
+
 def pack(message: object) -> bytes:
-    _Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(message)
-    return file.getvalue()
+    return b"".join(pieces_of(message))
 
 
 def reduced(value: Any) -> Any:

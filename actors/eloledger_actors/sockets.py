@@ -4,6 +4,7 @@ Each message is its length and then its bytes. The shard answers every message, 
 """
 
 import asyncio
+import pickle
 import shutil
 import socket
 import struct
@@ -11,6 +12,10 @@ import tempfile
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+from eloledger_actors.packing import pieces_of, unpack
+from eloledger_ledger.disk import Bytes
 
 _LENGTH = struct.Struct("<Q")
 _LONGEST_TEMP_PATH = 24
@@ -24,14 +29,19 @@ def private_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="elo-", dir=None if short else "/tmp"))
 
 
-def serve(path: str, answer: Callable[[bytes], bytes]) -> None:
+def serve(path: str, answer: Callable[[Any], Any]) -> None:
     """The shard's end. Returns when the other end has closed."""
-    with socket.socket(socket.AF_UNIX) as line, line.makefile("rb", 1 << 16) as incoming:
+    with socket.socket(socket.AF_UNIX) as line, line.makefile("rwb", 1 << 16) as file:
         line.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
         line.connect(path)
-        while head := incoming.read(_LENGTH.size):
-            reply = answer(incoming.read(*_LENGTH.unpack(head)))
-            line.sendall(_LENGTH.pack(len(reply)) + reply)
+        while file.read(_LENGTH.size):
+            file.writelines(_framed(answer(pickle.load(file))))
+            file.flush()
+
+
+def _framed(message: object) -> list[Bytes]:
+    pieces = pieces_of(message)
+    return [_LENGTH.pack(sum(piece.nbytes for piece in pieces)), *pieces]
 
 
 class Line(asyncio.Protocol):
@@ -45,13 +55,13 @@ class Line(asyncio.Protocol):
         self._connecting = asyncio.create_task(self._accept())
         self._connecting.add_done_callback(self._stop_listening)
         self._transport: asyncio.Transport | None = None
-        self._unsent: list[bytes] = []
-        self._replies: deque[Callable[[memoryview], None]] = deque()
+        self._unsent: list[Bytes] = []
+        self._replies: deque[Callable[[Any], None]] = deque()
         self._received = bytearray()
 
-    def send(self, message: bytes, reply: Callable[[memoryview], None]) -> None:
+    def send(self, message: object, reply: Callable[[Any], None]) -> None:
+        self._unsent += _framed(message)
         self._replies.append(reply)
-        self._unsent += _LENGTH.pack(len(message)), message
         self._flush()
 
     def close(self) -> None:
@@ -74,7 +84,7 @@ class Line(asyncio.Protocol):
             if len(self._received) < end:
                 break
             whole, self._received = self._received, self._received[end:]
-            self._replies.popleft()(memoryview(whole)[_LENGTH.size : end])
+            self._replies.popleft()(unpack(memoryview(whole)[_LENGTH.size : end]))
 
     def _flush(self) -> None:
         if self._transport and not self._transport.is_closing():

@@ -30,14 +30,17 @@ class ShardActor:
         self._mailbox = Mailbox(charter)
 
     def receive(self, message: bytes) -> bytes:
-        try:
-            return pack((self._mailbox.receive(*unpack(message)), None))
-        except Exception as error:
-            error.add_note(traceback.format_exc())
-            return pack((None, error))
+        return pack(self._answer(unpack(message)))
 
     def serve(self, path: str) -> None:
-        sockets.serve(path, self.receive)
+        sockets.serve(path, self._answer)
+
+    def _answer(self, message: tuple[int, list[Call]]) -> tuple[Any, Exception | None]:
+        try:
+            return self._mailbox.receive(*message), None
+        except Exception as error:
+            error.add_note(traceback.format_exc())
+            return None, error
 
     @ray.method(concurrency_group="ping")
     def ping(self) -> None:
@@ -93,7 +96,7 @@ class NearHost(RayHost):
         serving.add_done_callback(lambda done: self._lose(done.exception()))
 
     def _send(self, number: int, calls: list[Call], reply: Callable[[Any, BaseException | None], None]) -> None:
-        self._line.send(pack((number, calls)), lambda answer: reply(*unpack(answer)))
+        self._line.send((number, calls), lambda answer: reply(*answer))
 
     def _stop(self) -> None:
         self._line.close()
