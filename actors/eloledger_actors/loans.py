@@ -16,7 +16,7 @@ from eloledger_model.state import Array
 
 OWNER = {"learner": "learner", "skill": "learner", "item": "item"}
 
-_MANY_ROWS = 1024
+_LARGE = 2048
 
 
 class Spread:
@@ -110,8 +110,8 @@ class Loans:
     def _end(self, settlements: dict[ShardName, Settlement]) -> None:
         for name, host in self._lenders.items():
             # A large settlement is worth a message of its own, which the shard works on while the caller moves on.
-            send = host.ask if self._rows >= _MANY_ROWS else host.post
-            send("settle", self._turn, settlements.get(name))
+            size = self._rows if name.kind == "learner" else len(self.keys.item)
+            (host.ask if size >= _LARGE else host.post)("settle", self._turn, settlements.get(name))
             self._supervisor.posts[name].loans -= 1
         self._lenders = {}
 

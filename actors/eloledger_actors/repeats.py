@@ -31,7 +31,7 @@ class RepeatIndex:
     """An entry has the shape of a key: 64 bits of the attempt's, with its stamp in place of the owner."""
 
     def __init__(self, cache: Cache, most_recent: int, saved: list[Saved]) -> None:
-        self.runs = Runs(cache, KEY, saved)
+        self.runs = Runs(cache, KEY, saved, merged_at_once=8)
         self._most_recent = most_recent
         self._recent = Recent(0)
         self._rebuild_filter()

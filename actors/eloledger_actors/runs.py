@@ -23,7 +23,6 @@ SNAPSHOTS = "snapshots"
 CHUNK_RECORDS = 1 << 15
 """Runs are written this many records at a time, so that writing one takes little memory."""
 
-_MERGED_AT_ONCE = 4
 _CHECKED_BYTES = 1 << 24
 
 
@@ -79,8 +78,9 @@ class Run(NamedTuple):
 class Runs:
     """Records start with a `hash` and an `owner`. Where both come again, the newer run has the truth."""
 
-    def __init__(self, cache: Cache, kind: np.dtype[Any], saved: Iterable[Saved] = ()) -> None:
-        self._cache, self._kind = cache, kind
+    def __init__(self, cache: Cache, kind: np.dtype[Any], saved: Iterable[Saved], merged_at_once: int) -> None:
+        """Merging more at once saves writing, and leaves more runs to search."""
+        self._cache, self._kind, self._merged_at_once = cache, kind, merged_at_once
         self._runs = [self._run(file, cache.load(file)) for file in saved]
 
     def __len__(self) -> int:
@@ -93,12 +93,12 @@ class Runs:
     def add(self, chunks: Iterable[Array]) -> None:
         """Writes a run from records sorted by hash. Runs of like size are merged, so there are only ever a few."""
         self._runs.append(self._write(chunks))
-        while len(newest := self._runs[-_MERGED_AT_ONCE:]) == _MERGED_AT_ONCE:
+        while len(newest := self._runs[-self._merged_at_once :]) == self._merged_at_once:
             sizes = [len(run.records) for run in newest]
-            if sizes[0] > sum(sizes[1:]):
+            if sizes[0] > 3 * sum(sizes[1:]) / (len(sizes) - 1):
                 break
             merged = (latest(self.between(low, high, newest)) for low, high in hash_ranges(sum(sizes), CHUNK_RECORDS))
-            self._runs[-_MERGED_AT_ONCE:] = [self._write(merged)]
+            self._runs[-self._merged_at_once :] = [self._write(merged)]
 
     def matching(self, hashes: Array) -> Iterator[tuple[Array, Array]]:
         """For each run, oldest first: the records that have one of these hashes, and which hash each has."""

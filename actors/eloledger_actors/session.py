@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -63,6 +63,18 @@ class Session:
         outcomes: SimpleQueue[_Outcome] = SimpleQueue()
         self._send(work, False, outcomes.put)
         return cast(T, outcomes.get().unwrap())
+
+    async def call(self, work: Work[T]) -> T:
+        """`run`, for a caller on an event loop of its own."""
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[_Outcome] = loop.create_future()
+
+        def reply(it: _Outcome) -> None:
+            with suppress(RuntimeError):  # That loop may have closed meanwhile.
+                loop.call_soon_threadsafe(lambda: outcome.done() or outcome.set_result(it))
+
+        self._send(work, False, reply)
+        return cast(T, (await outcome).unwrap())
 
     def on_alarm(self, handler: Callable[[str], object], name: str | None) -> None:
         async def attach(coordinator: Coordinator) -> None:

@@ -23,7 +23,7 @@ def resident_bytes(state: np.dtype[Any]) -> int:
 class States:
     def __init__(self, cache: Cache, state: np.dtype[Any], most_resident: int | None, saved: list[Saved]) -> None:
         self.state = state
-        self.runs = Runs(cache, keyed(state), saved)
+        self.runs = Runs(cache, keyed(state), saved, merged_at_once=4)
         self._most_resident = most_resident
         self._any_asleep = bool(saved)
         self._table = Table(state)

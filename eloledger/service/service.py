@@ -51,7 +51,7 @@ class Service:
 
     async def run(self, job: Work[T]) -> T:
         """Has the coordinator do a job. It may be in another process, so the job and its result must pickle."""
-        return await asyncio.wrap_future(self.engine.session.start(job))
+        return await self.engine.session.call(job)
 
     async def compute(self, heavy: bool, function: Callable[..., T], *arguments: Any) -> T:
         """Runs a function here, or beside the event loop if it is heavy."""

@@ -21,9 +21,9 @@ Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 Whole = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 PageSize = Annotated[int, Meta(ge=1, le=MOST_PAGE_ROWS)]
 
-_TIME_UNITS: dict[str, Literal["us", "ns"]] = {
-    "recorded_at": "ns",
-    **dict.fromkeys(("timestamp", "last_attempt_at", "due_at", "computed_at"), "us"),
+_TIME_UNITS = {
+    "recorded_at": np.dtype("M8[ns]"),
+    **dict.fromkeys(("timestamp", "last_attempt_at", "due_at", "computed_at"), np.dtype("M8[us]")),
 }
 """Both go out as text: JavaScript's numbers cannot hold a count of nanoseconds."""
 
@@ -114,21 +114,17 @@ class Status(Struct):
 
 def records(kind: type[Record], rows: pa.Table | pa.RecordBatch) -> list[Record]:
     columns = columns_of(one_batch(rows) if isinstance(rows, pa.Table) else rows)
-    return list(map(kind, *[_values(name, columns[name]) for name in kind.__struct_fields__]))
+    nulls = [None] * len(rows)
+    fields = ((name, columns[name]) for name in kind.__struct_fields__)
+    return list(map(kind, *[nulls if it.null_count == len(nulls) else _values(name, it) for name, it in fields]))
 
 
 def _values(name: str, column: pa.Array) -> list[Any]:
-    if column.null_count == len(column):
-        return [None] * len(column)
-    values: list[Any]
-    if unit := _TIME_UNITS.get(name):
-        ticks = column.cast(pa.int64()).fill_null(0) if column.null_count else column
-        times = ticks.to_numpy(zero_copy_only=False).view(f"M8[{unit}]")
-        values = np.datetime_as_string(times, timezone="UTC").tolist()
-        if column.null_count:
-            values = [
-                time if valid else None for time, valid in zip(values, column.is_valid().to_pylist(), strict=True)
-            ]
-    else:
-        values = column.to_pylist()
-    return values
+    if name not in _TIME_UNITS:
+        return list(column.to_pylist())
+    ticks = column.cast(pa.int64()).fill_null(0) if column.null_count else column
+    times = np.frombuffer(ticks.buffers()[1], _TIME_UNITS[name], len(ticks), 8 * ticks.offset)
+    texts: list[Any] = np.datetime_as_string(times, timezone="UTC").tolist()
+    if column.null_count:
+        return [text if valid else None for text, valid in zip(texts, column.is_valid().to_pylist(), strict=True)]
+    return texts

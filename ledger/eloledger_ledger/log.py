@@ -41,9 +41,12 @@ def deserialize(data: pa.Buffer | Bytes) -> pa.RecordBatch:
 
 
 def frame(rows: pa.RecordBatch) -> Bytes:
+    """In whole blocks, so that writing one never touches a block that holds an earlier one."""
     if len(rows) <= _FEW_ROWS:
-        return b"".join((_header(body := serialize(rows)), body))
-    # A large frame is made in place, in whole blocks, so that its rows are copied only this once.
+        body = serialize(rows).to_pybytes()
+        body += bytes(-(_HEADER.size + len(body)) % BLOCK_BYTES)
+        return _header(body) + body
+    # A large frame is made in place, so that its rows are copied only this once.
     whole = empty(pa.ipc.get_record_batch_size(rows) + _SPARE_BYTES, BYTE).data
     _write_stream(rows, sink := pa.FixedSizeBufferWriter(pa.py_buffer(whole[_HEADER.size :])))
     sink.write(bytes(-(_HEADER.size + sink.tell()) % BLOCK_BYTES))

@@ -20,6 +20,9 @@ _MOST_SPARE_BYTES = 1 << 28
 
 _spares: defaultdict[int, deque[mmap.mmap]] = defaultdict(deque)
 
+# Once glibc has freed a block this large, it also stops handing back the smaller ones that every batch needs.
+np.empty(30 << 20, np.uint8)
+
 
 def empty(count: int, kind: np.dtype[Any]) -> Array:
     """`np.empty`, for what lives about as long as a batch. A large one starts on a page's boundary."""

@@ -20,5 +20,5 @@ def test_every_attempt_is_found_again_after_merging_and_reloading(tmp_path, lowe
         index.add(attempts.take(batch), stamps[batch])
     assert all(stamps[row] in index.suspects(attempts[row : row + 1]) for row in range(0, 5000, 7))
     index.save()
-    assert len(index.runs.saved) < 12
+    assert len(index.runs.saved) < 20
     assert set(RepeatIndex(cache, 64, index.runs.saved).suspects(attempts)) == set(stamps)
