@@ -105,10 +105,10 @@ def gains(given: argparse.Namespace) -> Iterator[Figure]:
 def damage(given: argparse.Namespace) -> Iterator[Figure]:
     cheats = [Cheat("mash", "any", share, time) for share in (1.0, 0.3) for time in (0.01, 0.1, 0.5)]
     cheats += [Cheat("timeout", "any", 0.3), Cheat("hint"), Cheat("hint", "stuck"), Cheat("mash", "stuck", 1.0, 0.1)]
-    for (name, count), (bank, first) in itertools.product(OPTIONS.items(), {"settled": MILLION, "new": 0}.items()):
-        each_seed = [
-            replace(each, growth_logits=each.seed % 2 * 2) for each in seeded(World(option_count=count), given)
-        ]
+    banks = {"settled": (MILLION, True), "new": (0, True), "new, untagged": (0, False)}
+    for (name, count), (bank, (first, tagged)) in itertools.product(OPTIONS.items(), banks.items()):
+        world = World(option_count=count, tagged=tagged)
+        each_seed = [replace(each, growth_logits=each.seed % 2 * 2) for each in seeded(world, given)]
         found = [studies.easiest_moved(each, cheats, MILLION, first) for each in each_seed]
         worst = max(cheats, key=lambda cheat: max(abs(moved[cheat]) for moved in found))
         label = f"{name}, {bank} bank: the worst way, {' '.join(map(str, worst))}"

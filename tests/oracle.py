@@ -126,11 +126,13 @@ class Oracle:
             skill_id=skill_id,
             selection=row.get("selection"),
             won=bool(row["correct"] and answered),
+            answered=answered,
             rushed=row.get("response_time_ms") is not None and row["response_time_ms"] < c["rushed_ms"],
             guess=1 / row["option_count"] if (row.get("option_count") or 0) > 1 else 0,
             difficulty=item.difficulty / LOGIT,
             level=level + learner.correction,
             doubt=1.5 + learner.doubt + max(learner.haste - 1.5, 0),
+            adjustment=0.6 * learner.correction - 0.15 * skill.offset,
         )
         last = learner.last if learner.last and learner.last.skill_id == skill_id else None
         variance = learner.variance + skill.variance
@@ -154,11 +156,15 @@ class Oracle:
 
     def move_item(self, item, now, last, level, variance, haste):
         old = (item.error / LOGIT) ** 2
-        score, information = score_and_information(level - now.difficulty, variance, now.guess, now.won)
+        lead = level - now.difficulty + (now.adjustment if now.selection else 0)
+        score, information = score_and_information(lead, variance, now.guess, now.won)
         if not now.selection:
             trust, floor, gain = sigmoid(12 - 3 * haste), 0.01, 1
         elif item.error > 0.21 * LOGIT:
-            trust, floor, gain = old / (old + 3 * variance**2 + 0.005 * math.exp(3 * now.doubt)), 0, 1
+            miss = min((1 - now.guess) * sigmoid(-lead), 0.25)
+            bias = 5 * variance**2 + 0.006 * math.exp(3 * now.doubt) * (0.25 / miss) ** 4
+            trust, floor, gain = old / (old + bias), 0, 1
+            information *= trust**0.25
         elif last and "probe" in (last.selection, now.selection) and not last.rushed and last.won != now.won:
             knows = [sigmoid(last.level - each.difficulty) for each in (last, now)]
             chances = [each.guess + (1 - each.guess) * z for each, z in zip((last, now), knows, strict=True)]
@@ -179,8 +185,10 @@ class Oracle:
             careless = (chance + 0.75) / 2
             learner.doubt += math.log(careless / chance if now.won else (1 - careless) / (1 - chance))
         elif now.selection:
-            learner.doubt += (0.75 - now.won) / 2
-        learner.doubt = between(-5.5, learner.doubt, 6.5)
+            learner.doubt += 0.55 * (1 - now.guess) * (max(chance, 0.75) - now.won)
+        if now.selection and not now.answered:
+            learner.doubt += 0.3 * now.guess
+        learner.doubt = between(-4.5, learner.doubt, 6.5)
         if used is not None:
             if used < 0.4 * learner.pace:
                 learner.haste = between(0, learner.haste + (-0.175 if now.won else 0.7), 8)

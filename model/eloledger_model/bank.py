@@ -86,7 +86,7 @@ class Bank:
     def update(self, keys: Array, states: Array) -> None:
         """Sets the states of those of these items that have been described."""
         changed, answers = _update(self.items.states, self.items.find(keys), states, self._changes, self._change_count)
-        self._change_count, self._answers = self._change_count + changed, self._answers + answers
+        self._change_count, self._answers = self._change_count + changed, self._answers + int(answers)
 
     def choose(
         self,

@@ -10,8 +10,8 @@ import math
 
 from eloledger_model.compiled import formula
 from eloledger_model.elementary import clip, log, quick_exp, quick_logistic
-from eloledger_model.forecast import continues, evidence, follows_probe, guess_rate, square_logits
-from eloledger_model.score import is_timed
+from eloledger_model.forecast import continues, evidence, follows_probe, guess_rate, level_in, square_logits
+from eloledger_model.score import is_answered, is_timed
 from eloledger_model.state import LOGITS_PER_POINT, POINTS_PER_LOGIT, PROBE, TARGET, Record, single_precision
 
 YOUNG_ERROR = 0.21 * POINTS_PER_LOGIT
@@ -25,7 +25,10 @@ INDEPENDENCE = 0.8
 PAIR_GAIN = 2.0
 """With a gain of twice the variance, an item's actual scatter matches its stated error."""
 
-FIRST_DOUBT, LEAST_DOUBT, MOST_DOUBT = 1.5, -4.0, 8.0
+OFFSET_SHRINKAGE, CORRECTION_SHARE = 0.15, 0.6
+"""Levels scatter more than abilities do, which would stretch young items apart, and they lag behind growth."""
+
+FIRST_DOUBT, LEAST_DOUBT, MOST_DOUBT = 1.5, -3.0, 8.0
 UNUSABLE, WRONG, RIGHT = 0, 1, 2
 
 
@@ -43,13 +46,15 @@ def is_established(learner: Record) -> bool:
 
 @formula
 def weigh_conduct(learner: Record, answer: Record, success: bool, p_correct: float) -> None:
-    """Gathers three signs of not trying. Only later answers are weighed by them, which biases no item."""
-    doubt = learner.doubt
+    """Gathers four signs of not trying. Only later answers are weighed by them, which biases no item."""
+    doubt, guess = learner.doubt, guess_rate(answer.option_count)
     if answer.selection == PROBE:  # Doing much the same, however easy or hard the item is.
         careless = (p_correct + TARGET) / 2
         doubt += log(careless / p_correct if success else (1 - careless) / max(1 - p_correct, 1e-9))
-    elif answer.selection:  # Staying below the target, however far the items are eased.
-        doubt += 0.5 * (TARGET - success)
+    elif answer.selection:  # Staying below the target, however far the items are eased. Lucky guesses blur this.
+        doubt += 0.55 * (1 - guess) * (max(p_correct, TARGET) - success)
+    if answer.selection and not is_answered(answer):  # Passing, where the forecast counts on a guess.
+        doubt += 0.3 * guess
     learner.doubt = clip(doubt, LEAST_DOUBT - FIRST_DOUBT, MOST_DOUBT - FIRST_DOUBT)
     if is_timed(answer):  # Being wrong at well over their own speed.
         time_used = min(answer.response_time_ms / answer.time_limit_ms, 1.0)
@@ -61,21 +66,21 @@ def weigh_conduct(learner: Record, answer: Record, success: bool, p_correct: flo
 
 
 @formula
-def calibrate(
-    constants: Record, answer: Record, learner: Record, item: Record, level: float, variance: float, success: bool
-) -> float:
-    """Moves an item by a clean answer from a learner of this level and variance. Returns the item's K."""
+def calibrate(constants: Record, answer: Record, learner: Record, skill: Record, item: Record, success: bool) -> float:
+    """Moves an item by a clean answer. Returns the item's K."""
     item_variance = square_logits(item.error)
     if not answer.selection or item.error > YOUNG_ERROR:
-        lead = level - item.difficulty * LOGITS_PER_POINT
-        score, information = evidence(lead, variance, guess_rate(answer.option_count), success)
+        level, variance = level_in(constants, learner, skill, answer.skill_tag), learner.variance + skill.variance
+        lead, guess = level - item.difficulty * LOGITS_PER_POINT, guess_rate(answer.option_count)
         if answer.selection:
-            # The better an item is known, the surer we must be of a learner before they may move it.
-            unsure = 3 * variance * variance + 0.005 * quick_exp(3 * doubt_of(learner))
-            trust, floor = item_variance / (item_variance + unsure), 0.0
+            lead += CORRECTION_SHARE * learner.correction - OFFSET_SHRINKAGE * skill.offset
+            # The better an item is known, the surer we must be of an answer before it may move it.
+            trust, floor = item_variance / (item_variance + _square_bias(learner, variance, lead, guess)), 0.0
+            settling = math.sqrt(math.sqrt(trust))  # A doubtful answer leaves more room for later ones to undo it.
         else:
-            trust, floor = quick_logistic(12 - 3 * learner.haste), ASSIGNED_VARIANCE
-        gain = 1.0
+            trust, floor, settling = quick_logistic(12 - 3 * learner.haste), ASSIGNED_VARIANCE, 1.0
+        score, information = evidence(lead, variance, guess, success)
+        information, gain = information * settling, 1.0
     elif _is_telling_pair(learner, answer, success):
         score, information = _pair_evidence(learner, answer, item, success)
         trust, floor, gain = quick_logistic(-3 * learner.previous_doubt), SETTLED_VARIANCE, PAIR_GAIN
@@ -87,6 +92,16 @@ def calibrate(
     item.difficulty -= k_factor * score
     item.error = single_precision(math.sqrt(item_variance) * POINTS_PER_LOGIT)
     return k_factor
+
+
+@formula
+def _square_bias(learner: Record, variance: float, lead: float, guess: float) -> float:
+    """How far such answers could mislead an item, however many there were: by an unsure level, or by slips.
+
+    The rarer an honest miss, the more of the misses are slips. So an easy probe tests a doubted learner, not the item.
+    """
+    rarity = max((1 - TARGET) * (1 + quick_exp(lead)) / (1 - guess), 1.0)  # of a miss, against one at the target
+    return 5 * variance * variance + 0.006 * quick_exp(3 * doubt_of(learner)) * (rarity * rarity) * (rarity * rarity)
 
 
 @formula

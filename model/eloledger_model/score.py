@@ -13,6 +13,12 @@ def is_timed(answer: Record) -> bool:
 
 
 @formula
+def is_answered(answer: Record) -> bool:
+    """Whether the learner gave an answer of their own, in time."""
+    return not (answer.hint_used or answer.gave_up or answer.response_time_ms >= answer.time_limit_ms)
+
+
+@formula
 def signed_time_left_ms(answer: Record) -> float:
     """The time that was left, counted against a wrong answer."""
     left_ms: float = max(answer.time_limit_ms - answer.response_time_ms, 0.0)

@@ -10,17 +10,11 @@ from eloledger_model.classic import error_after, k_factor
 from eloledger_model.compiled import formula
 from eloledger_model.elementary import quick_logistic
 from eloledger_model.forecast import HOPELESS_LEAD, LEAST_WEIGHT
-from eloledger_model.score import expected_score, is_timed
+from eloledger_model.score import expected_score, is_answered, is_timed
 from eloledger_model.state import LOGITS_PER_POINT, Record
 
 LEAST_HASTE_COST = 0.125
 """How much of the stake on speed a wrong answer carries when guessing cannot pay. More would reward stalling."""
-
-
-@formula
-def is_answered(answer: Record) -> bool:
-    """Whether the learner gave an answer of their own, in time."""
-    return not (answer.hint_used or answer.gave_up or answer.response_time_ms >= answer.time_limit_ms)
 
 
 @formula
@@ -66,7 +60,7 @@ def update(
     lead = level + learner.form - difficulty * LOGITS_PER_POINT
     score, information = forecast.evidence(lead, variance + forecast.square_logits(item.error), guess, success)
 
-    k_item = calibrate(constants, answer, learner, item, level, variance, success) if clean else 0.0
+    k_item = calibrate(constants, answer, learner, skill, item, success) if clean else 0.0
     learner.previous_level, learner.previous_doubt = level + learner.correction, doubt_of(learner)
     learner.previous_difficulty, learner.previous_option_count = difficulty, answer.option_count
     learner.previous_skill_tag, learner.previous_selection = answer.skill_tag, answer.selection

@@ -94,6 +94,20 @@ def test_cheats_leave_the_easiest_items_alone():
     assert np.abs(list(moved.values())).max() < 0.3
 
 
+@pytest.mark.parametrize(
+    ("option_count", "cheat"),
+    [
+        (0, Cheat("mash", "any", 0.3, 0.5)),
+        (4, Cheat("mash", "any", 0.3, 0.5)),
+        (2, Cheat("mash", "any", 0.3, 0.5)),
+        (2, Cheat("hint", "stuck")),
+    ],
+)
+def test_part_time_cheats_leave_a_new_bank_alone(option_count, cheat):
+    world = World(option_count=option_count, growth_logits=2)
+    assert abs(studies.easiest_moved(world, [cheat], 600_000)[cheat]) < 0.3
+
+
 def test_new_and_mistagged_items_find_their_place():
     assert studies.new_items(replace(SMALL, stay=1000, items=400), 600_000, 200) >= 0.8
     assert studies.mistagged(SMALL, 400_000) >= 0.9
