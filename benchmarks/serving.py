@@ -1,6 +1,6 @@
 """Times durable attempts over HTTP beside Durable Objects on workerd and PostgreSQL, and then overloads the service.
 
-    python benchmarks/serving.py [--seconds 8] [--only local --only ray --only workerd --only postgres]
+    python benchmarks/serving.py [--seconds 4] [--rounds 3] [--only local --only ray --only workerd --only postgres]
 
 It needs wrk, npm and PostgreSQL. The load and the system under it share this machine, and every system's files are in
 the temporary folder, so TMPDIR chooses the disk. workerd has 500 resident learners and the others 10,000.
@@ -61,25 +61,34 @@ def over_http(name: str, target: Target, seconds: int) -> tuple[Results, int]:
     return results, acknowledged
 
 
-def ours(runtime: str, seconds: int, overloaded: bool) -> Results:
+def ours(runtime: str, seconds: int) -> Results:
     with tempfile.TemporaryDirectory() as folder:
-        with serving(Path(folder), runtime) as (target, process):
+        with serving(Path(folder), runtime) as (target, _):
             results, acknowledged = over_http(runtime, target, seconds)
-            if overloaded:
-                acknowledged += overload(target, process, seconds, rows=1, connections=MANY)
-                acknowledged += overload(target, process, seconds, rows=LIST_ROWS, connections=8)
-        replayed = eloledger.replay(folder)
-        assert replayed.ok and replayed.attempts >= acknowledged, "an acknowledged attempt was not rated and stored"
+        check_stored(folder, acknowledged)
     return results
 
 
+def overloads(seconds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        with serving(Path(folder), "local") as (target, process):
+            acknowledged = overload(target, process, seconds, rows=1, connections=MANY)
+            acknowledged += overload(target, process, seconds, rows=LIST_ROWS, connections=8)
+        check_stored(folder, acknowledged)
+
+
+def check_stored(folder: str, acknowledged: int) -> None:
+    replayed = eloledger.replay(folder)
+    assert replayed.ok and replayed.attempts >= acknowledged, "an acknowledged attempt was not rated and stored"
+
+
 def overload(target: Target, process: psutil.Process, seconds: int, *, rows: int, connections: int) -> int:
-    """Finds the capacity, and offers twice that for twice as long. Returns how many attempts were acknowledged."""
+    """Finds the capacity, and offers twice that. Returns how many attempts were acknowledged."""
     with memory_samples(process) as before_mb:
-        capacity, acknowledged = closed_loop(target, connections, max(seconds // 2, 1), rows)
+        capacity, acknowledged = closed_loop(target, connections, max(seconds // 8, 1), rows)
     with memory_samples(process) as during_mb:
-        offered = open_loop(target, 2 * capacity.attempts_per_second, 2 * seconds, rows, 4096 if rows == 1 else 512)
-    scale = rows / (2 * seconds)
+        offered = open_loop(target, 2 * capacity.attempts_per_second, seconds, rows, 4096 if rows == 1 else 512)
+    scale = rows / seconds
     print(f"  overload, {rows:,} a request: capacity {capacity.attempts_per_second:,.0f}/s,", end=" ")
     print(f"offered {offered.requests * scale:,.0f}/s")
     for status, times in sorted(offered.seconds_by_status.items()):
@@ -135,6 +144,13 @@ def show(name: str, connections: int, figures: Figures) -> None:
     print(f"{name:<9} {connections:>11} {rate:>11,.0f} {p50_ms:>9.2f} {p99_ms:>9.2f}", flush=True)
 
 
+def medians(name: str, rounds: list[Results]) -> Results:
+    results = {size: Figures(*np.median([found[size] for found in rounds], axis=0)) for size in rounds[0]}
+    for connections, figures in results.items():
+        show(name, connections, figures)
+    return results
+
+
 def compare(found: dict[str, Results]) -> None:
     if {"ray", "workerd"} <= found.keys():
         ratio = found["ray"][MANY].attempts_per_second / found["workerd"][MANY].attempts_per_second
@@ -150,18 +166,23 @@ def compare(found: dict[str, Results]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seconds", type=int, default=8, help="of each measurement")
+    parser.add_argument("--seconds", type=int, default=4, help="of each measurement")
     parser.add_argument("--only", action="append", choices=SYSTEMS)
-    parser.add_argument("--no-overload", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3, help="in which the systems take turns")
+    parser.add_argument("--overload-seconds", type=int, default=32, help="0 for none")
     given = parser.parse_args()
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     print("system    connections  attempts/s    p50 ms    p99 ms")
-    peers, found = {"workerd": on_workerd, "postgres": on_postgres}, {}
-    for name in given.only or SYSTEMS:
-        overloaded = name == "local" and not given.no_overload
-        found[name] = peers[name](given.seconds) if name in peers else ours(name, given.seconds, overloaded)
-    compare(found)
+    peers, systems = {"workerd": on_workerd, "postgres": on_postgres}, given.only or SYSTEMS
+    rounds = [
+        {name: peers[name](given.seconds) if name in peers else ours(name, given.seconds) for name in systems}
+        for _ in range(given.rounds)
+    ]
+    print("medians")
+    compare({name: medians(name, [found[name] for found in rounds]) for name in systems})
+    if given.overload_seconds and "local" in systems:
+        overloads(given.overload_seconds)
 
 
 if __name__ == "__main__":

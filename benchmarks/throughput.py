@@ -68,8 +68,7 @@ class Run:
             for peer, rate in self._peer_rates(SHAPES[shape]).items():
                 theirs[peer].append(rate)
             for runtime, size in cases:
-                rows = min(self.rows, 256 * size)
-                ours[runtime, size].append(submit_rate(SHAPES[shape], rows, size, runtime=runtime))
+                ours[runtime, size].append(submit_rate(SHAPES[shape], self.rows, size, runtime=runtime))
         peers = {peer: statistics.median(rates) for peer, rates in theirs.items()}
         for peer, rate in peers.items():
             show(f"{peer}, batches of {batched.BATCH_ROWS:,}, {shape}", f"{rate:,.0f}/s")
@@ -171,7 +170,7 @@ def main() -> None:
     parser.add_argument("--shape", action="append", choices=SHAPES, help="of submit")
     given = parser.parse_args()
     run = Run(given)
-    on_ray = {"simulate", *(("submit", "single") if "ray" in run.runtimes or ACTORS in run.peers else ())}
+    on_ray = {"simulate", *(("submit",) if "ray" in run.runtimes or ACTORS in run.peers else ())}
     for part in given.only or PARTS:
         with embedded_ray() if part in on_ray else nullcontext():
             getattr(run, part)()

@@ -132,7 +132,7 @@ class Oracle:
             difficulty=item.difficulty / LOGIT,
             level=level + learner.correction,
             doubt=1.5 + learner.doubt + max(learner.haste - 1.5, 0),
-            adjustment=0.6 * learner.correction - 0.15 * skill.offset,
+            adjustment=0.3 * learner.correction - 0.3 * skill.offset,
         )
         last = learner.last if learner.last and learner.last.skill_id == skill_id else None
         variance = learner.variance + skill.variance
@@ -162,7 +162,7 @@ class Oracle:
             trust, floor, gain = sigmoid(12 - 3 * haste), 0.01, 1
         elif item.error > 0.21 * LOGIT:
             miss = min((1 - now.guess) * sigmoid(-lead), 0.25)
-            bias = 5 * variance**2 + 0.006 * math.exp(3 * now.doubt) * (0.25 / miss) ** 4
+            bias = 12 * variance**2 + 0.004 * math.exp(3 * now.doubt) * (0.25 / miss) ** 4
             trust, floor, gain = old / (old + bias), 0, 1
             information *= trust**0.25
         elif last and "probe" in (last.selection, now.selection) and not last.rushed and last.won != now.won:
@@ -188,7 +188,7 @@ class Oracle:
             learner.doubt += 0.55 * (1 - now.guess) * (max(chance, 0.75) - now.won)
         if now.selection and not now.answered:
             learner.doubt += 0.3 * now.guess
-        learner.doubt = between(-4.5, learner.doubt, 6.5)
+        learner.doubt = between(-5.5, learner.doubt, 6.5)
         if used is not None:
             if used < 0.4 * learner.pace:
                 learner.haste = between(0, learner.haste + (-0.175 if now.won else 0.7), 8)

@@ -68,16 +68,17 @@ class Host(ABC):
     """The coordinator's end of the line."""
 
     def __init__(self) -> None:
-        self.ended: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[BaseException] = self._loop.create_future()
         """Gives the reason."""
         self._sent = 0
         self._posted: list[Call] = []
         self._waiting: dict[asyncio.Future[Any], None] = {}
-        self._flush: asyncio.TimerHandle | None = None
+        self._flush: asyncio.Handle | None = None
 
     def ask(self, method: str, *arguments: Any) -> asyncio.Future[Any]:
         """Sends a call, whose arguments must not change. The answer is its result, its error, or `ShardLostError`."""
-        answer = self.ended.get_loop().create_future()
+        answer = self._loop.create_future()
         if self.ended.done():
             _fail(answer, ShardLostError(self.ended.result()))
             return answer
@@ -92,7 +93,7 @@ class Host(ABC):
     def post(self, method: str, *arguments: Any) -> None:
         """Sends a call whose result is of no interest. It waits a moment, in case it can share the next message."""
         self._posted.append((method, arguments))
-        self._flush = self._flush or asyncio.get_running_loop().call_later(_POSTS_WAIT_SECONDS, self._send_posted)
+        self._flush = self._flush or self._send_posted_soon()
 
     def end(self, reason: BaseException) -> None:
         if not self.ended.done():
@@ -102,9 +103,13 @@ class Host(ABC):
                     _fail(answer, ShardLostError(reason))
             self._stop()
 
+    def _send_posted_soon(self) -> asyncio.Handle:
+        return self._loop.call_later(_POSTS_WAIT_SECONDS, self._send_posted)
+
     def _send_posted(self) -> None:
-        method, arguments = self._posted.pop()
-        self.ask(method, *arguments)
+        if self._posted:
+            method, arguments = self._posted.pop()
+            self.ask(method, *arguments)
 
     def _answer(self, answer: asyncio.Future[Any], method: str, result: Any, error: BaseException | None) -> None:
         self._waiting.pop(answer, None)
@@ -135,8 +140,9 @@ class LocalHost(Host):
         super().__init__()
         self._mailbox = Mailbox(charter)
 
-    def post(self, method: str, *arguments: Any) -> None:
-        self.ask(method, *arguments)
+    def _send_posted_soon(self) -> asyncio.Handle:
+        """Two rounds of the loop on, the turn's caller has been answered, and this is done while they wake."""
+        return self._loop.call_soon(self._loop.call_soon, self._send_posted)
 
     def _send(self, number: int, calls: list[Call], reply: Callable[[Any, BaseException | None], None]) -> None:
         try:

@@ -4,22 +4,24 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import starmap
 from typing import Any, TypeVar
 
 from eloledger.engine import Engine
+from eloledger.intake import attempts_from
 from eloledger.service import bodies, limits, work
 from eloledger.service.gathering import Gatherer
 from eloledger.service.metrics import Metrics
 from eloledger.service.routing import Request
 from eloledger.service.shapes import Choice, NextItem, Result, Status, records
+from eloledger.submitting import submit_all
 from eloledger_actors.session import Work
 
 T = TypeVar("T")
 
-_GIVE_WAY_SECONDS = 0.02
+_GIVE_WAY_SECONDS = 0.004
 
 
 class Service:
@@ -36,7 +38,7 @@ class Service:
         self.attempts = Gatherer(self._rate)
         self.choices = Gatherer(self._choose)
         self.statuses = Gatherer(self._look)
-        self._rating: Future[Any] | None = None
+        self._rating = False
         # More threads would only share one interpreter, and each would keep a heap of its own.
         self._bulk = ThreadPoolExecutor(1, "eloledger-bulk")
 
@@ -46,8 +48,8 @@ class Service:
     def give_way(self) -> None:
         """Lets the engine finish its batch. A flood of refusals would otherwise keep it from the interpreter."""
         if self._rating:
-            wait([self._rating], _GIVE_WAY_SECONDS)
-            self._rating = None
+            time.sleep(_GIVE_WAY_SECONDS)
+            self._rating = False
 
     async def run(self, job: Work[T]) -> T:
         """Has the coordinator do a job. It may be in another process, so the job and its result must pickle."""
@@ -62,8 +64,8 @@ class Service:
         return await self.compute(True, bodies.read, request) if request.held_bytes else bodies.read(request)
 
     async def _rate(self, attempts: list[dict[str, Any]]) -> list[Result]:
-        self._rating = self.engine.submit_later(attempts, ordered=False)
-        results = await asyncio.wrap_future(self._rating)
+        self._rating = True
+        results = await self.run(partial(submit_all, intake=attempts_from(attempts), ordered=False))
         self.metrics.count(results)
         return records(Result, results)
 

@@ -17,6 +17,7 @@ _FEW_ROWS = 1024
 _SPARE_BYTES = 1 << 16  # for the header, the schema and the padding
 _OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 _MAGIC = b"ELOFRAME"
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _HEADER = struct.Struct("<8sQQ")  # magic, length of the rows, their XXH3-64
 
 
@@ -43,7 +44,7 @@ def deserialize(data: pa.Buffer | Bytes) -> pa.RecordBatch:
 def frame(rows: pa.RecordBatch) -> Bytes:
     """In whole blocks, so that writing one never touches a block that holds an earlier one."""
     if len(rows) <= _FEW_ROWS:
-        body = serialize(rows).to_pybytes()
+        body = b"".join((rows.schema.serialize(), rows.serialize(), _END_OF_STREAM))  # `serialize`, with fewer calls
         body += bytes(-(_HEADER.size + len(body)) % BLOCK_BYTES)
         return _header(body) + body
     # A large frame is made in place, so that its rows are copied only this once.

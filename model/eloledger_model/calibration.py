@@ -25,10 +25,10 @@ INDEPENDENCE = 0.8
 PAIR_GAIN = 2.0
 """With a gain of twice the variance, an item's actual scatter matches its stated error."""
 
-OFFSET_SHRINKAGE, CORRECTION_SHARE = 0.15, 0.6
+OFFSET_SHRINKAGE, CORRECTION_SHARE = 0.3, 0.3
 """Levels scatter more than abilities do, which would stretch young items apart, and they lag behind growth."""
 
-FIRST_DOUBT, LEAST_DOUBT, MOST_DOUBT = 1.5, -3.0, 8.0
+FIRST_DOUBT, LEAST_DOUBT, MOST_DOUBT = 1.5, -4.0, 8.0
 UNUSABLE, WRONG, RIGHT = 0, 1, 2
 
 
@@ -101,7 +101,7 @@ def _square_bias(learner: Record, variance: float, lead: float, guess: float) ->
     The rarer an honest miss, the more of the misses are slips. So an easy probe tests a doubted learner, not the item.
     """
     rarity = max((1 - TARGET) * (1 + quick_exp(lead)) / (1 - guess), 1.0)  # of a miss, against one at the target
-    return 5 * variance * variance + 0.006 * quick_exp(3 * doubt_of(learner)) * (rarity * rarity) * (rarity * rarity)
+    return 12 * variance * variance + 0.004 * quick_exp(3 * doubt_of(learner)) * (rarity * rarity) * (rarity * rarity)
 
 
 @formula

@@ -20,7 +20,7 @@ _NAMED = {"very easy": -2, "easy": -1, "medium": 0, "hard": 1, "very hard": 2}
 
 def prior_error(settings: Settings, given_difficulty: bool) -> float:
     """The standard error of an item that starts at its author's difficulty, or else at its level's."""
-    return float(np.float32(POINTS_PER_LOGIT * (0.75 if given_difficulty else 1.0)))
+    return float(np.float32(POINTS_PER_LOGIT * (0.75 if given_difficulty else 0.8)))
 
 
 def level_difficulty(settings: Settings, level: str, means: Mapping[str, float], levels: Collection[str]) -> float:

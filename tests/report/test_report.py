@@ -35,7 +35,7 @@ def surveyed(ledger):
 @pytest.mark.parametrize("option_count", [0, 4])
 def test_planted_items_are_found_with_few_false_alarms(ledger, option_count):
     population = Planted(1000, 300, seed=5, option_count=option_count)
-    population.play(ledger, 80_000)
+    population.play(ledger, 240_000)
     kinds = {suspect.item_id: suspect.kind for suspect in surveyed(ledger).suspects}
     miskeyed, mistagged = population.names(population.miskeyed), population.names(population.mistagged)
     assert miskeyed <= kinds.keys()

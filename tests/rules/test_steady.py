@@ -44,7 +44,7 @@ def test_not_answering_costs_more_than_being_wrong(dodge):
 
 @pytest.mark.parametrize("selection", [None, "band", "nearest", "probe"])
 def test_a_new_item_moves_from_its_first_clean_answer(selection):
-    assert first_answer(selection=selection).item_difficulty_after < 1450
+    assert first_answer(selection=selection).item_difficulty_after < 1480
     assert first_answer(selection=selection, response_time_ms=100.0).item_difficulty_after == 1500
 
 

@@ -98,18 +98,18 @@ def test_mistakes_are_named(admin):
 
 
 def test_every_job_and_result_can_cross_to_another_process(game, admin, engine, monkeypatch):
-    start = engine.session.start
+    send = engine.session._send
 
-    def across(job, **options):
+    def across(job, *others):
         job = cloudpickle.loads(cloudpickle.dumps(job))
 
         async def copied(coordinator):
             return pickle.loads(cloudpickle.dumps(await job(coordinator)))
 
-        return start(copied, **options)
+        send(copied, *others)
 
     with monkeypatch.context() as patch:
-        patch.setattr(engine.session, "start", across)
+        patch.setattr(engine.session, "_send", across)
         game.post("/v1/answers", json=attempt()).raise_for_status()
         for path in ("/v1/items", "/v1/learners/ada/history", "/v1/learners/ada", "/v1/status"):
             game.get(path).raise_for_status()
