@@ -132,7 +132,7 @@ class Oracle:
             difficulty=item.difficulty / LOGIT,
             level=level + learner.correction,
             doubt=1.5 + learner.doubt + max(learner.haste - 1.5, 0),
-            adjustment=0.3 * learner.correction - 0.3 * skill.offset,
+            adjustment=0.5 * learner.correction - 0.3 * skill.offset,
         )
         last = learner.last if learner.last and learner.last.skill_id == skill_id else None
         variance = learner.variance + skill.variance

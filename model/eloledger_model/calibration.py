@@ -25,7 +25,7 @@ INDEPENDENCE = 0.8
 PAIR_GAIN = 2.0
 """With a gain of twice the variance, an item's actual scatter matches its stated error."""
 
-OFFSET_SHRINKAGE, CORRECTION_SHARE = 0.3, 0.3
+OFFSET_SHRINKAGE, CORRECTION_SHARE = 0.3, 0.5
 """Levels scatter more than abilities do, which would stretch young items apart, and they lag behind growth."""
 
 FIRST_DOUBT, LEAST_DOUBT, MOST_DOUBT = 1.5, -4.0, 8.0
