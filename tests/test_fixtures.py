@@ -102,7 +102,7 @@ def write_fixture(folder, rule, rating_per):
         engine.submit([attempt("unsealed")])
         shutil.copytree(live, folder, ignore=shutil.ignore_patterns("cache", "lock"))
         for log in (folder / "logs").iterdir():  # With less of the room that is kept for more frames.
-            log.write_bytes(log.read_bytes().rstrip(b"\0") + bytes(1000))
+            log.write_bytes(log.read_bytes().rstrip(b"\0") + bytes(5000))
         facts = {"attempts": summary.attempts + 1, "digest": engine.digest(), "head": summary.head}
     folder.with_suffix(".json").write_text(json.dumps(facts, indent=2) + "\n")
 

@@ -62,7 +62,7 @@ class Success(NamedTuple):
 
 class Scale(NamedTuple):
     slope: float  # of estimated on true difficulty, at the end
-    drift: float  # the furthest that the mean difficulty gets from where it was after a tenth of the attempts
+    drift: float  # the furthest that the mean difficulty gets from where it was after 1 M attempts, or half of them
     coverage: float  # of the items' 95% intervals, at the end
 
 
@@ -81,7 +81,7 @@ def scale(world: World, attempts: int) -> Scale:
     for learners in world.seated(rounds):
         room.play(learners)
         means.append(room.errors_logits().mean())
-    errors, later = room.errors_logits() - means[-1], np.array(means[rounds // 10 :])
+    errors, later = room.errors_logits() - means[-1], np.array(means[min(rounds // 2, 1_000_000 // world.seats) :])
     slope = np.polyfit(room.population.difficulties, room.items["difficulty"], 1)[0]
     covered = abs(errors) <= 1.96 * room.items["error"] / POINTS_PER_LOGIT
     return Scale(float(slope), float(abs(later - later[0]).max()), float(covered.mean()))

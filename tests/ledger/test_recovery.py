@@ -17,8 +17,12 @@ def crashed(tmp_path, ledger):
             engine.submit(attempts(10, seed=seed))
         shutil.copytree(tmp_path / "live", ledger)
     [log] = (ledger / "logs").iterdir()
-    log.write_bytes(log.read_bytes().rstrip(b"\0") + bytes(4))  # Without the room that is kept for more frames.
     return log
+
+
+def written(log):
+    """Up to the last frame's last value, without the end-of-stream mark and the zeros after it."""
+    return log.read_bytes().rstrip(b"\0")[:-4]
 
 
 def attempts_in(ledger):
@@ -38,7 +42,7 @@ def test_unsealed_rows_are_read_and_adopted(crashed, ledger):
 @pytest.mark.parametrize("lost_bytes", [1, 9, 1000])
 @pytest.mark.parametrize("filler", [b"", b"\0"])
 def test_a_torn_frame_is_dropped_whole(crashed, ledger, lost_bytes, filler):
-    crashed.write_bytes(crashed.read_bytes()[: -8 - lost_bytes] + filler * (8 + lost_bytes))
+    crashed.write_bytes(written(crashed)[:-lost_bytes] + filler * 100_000)
     assert attempts_in(ledger) == 20
 
 
@@ -59,7 +63,7 @@ def test_damage_before_the_last_frame_is_never_taken_for_a_torn_write(crashed, l
 
 def test_a_reader_that_the_writer_overtakes_finds_no_damage(crashed, ledger, monkeypatch):
     whole = crashed.read_bytes()
-    reads = iter([whole[:4096] + bytes(100) + whole[4196:]])  # That part was read before it was written.
+    reads = iter([bytes(100) + whole[100:]])  # That part was read before it was written.
     monkeypatch.setattr(FolderStore, "read_log", lambda *_: memoryview(next(reads, whole)))
     assert eloledger.replay(ledger).attempts == 30
 
@@ -75,7 +79,7 @@ def test_large_and_small_frames_share_a_log(tmp_path, ledger):
 
 def test_a_late_frame_of_a_replaced_writer_is_void(crashed, ledger):
     late = crashed.read_bytes()
-    crashed.write_bytes(late[: len(late) // 2])
+    crashed.write_bytes(late[: len(written(crashed)) // 2])
     assert attempts_in(ledger) == 10
     crashed.write_bytes(late)
     assert attempts_in(ledger) == 10
@@ -85,7 +89,7 @@ def test_the_segment_of_an_unfinished_adoption_is_no_sign_of_damage(crashed, led
     shutil.copytree(ledger, tmp_path / "adopted")
     eloledger.open(tmp_path / "adopted", runtime="local").close()
     shutil.copytree(tmp_path / "adopted" / "segments", ledger / "segments")
-    crashed.write_bytes(crashed.read_bytes()[:-100])
+    crashed.write_bytes(written(crashed)[:-100])
     assert attempts_in(ledger) == 20
 
 
