@@ -69,9 +69,13 @@ class Session:
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[_Outcome] = loop.create_future()
 
+        def deliver(it: _Outcome) -> None:
+            if not outcome.cancelled():
+                outcome.set_result(it)
+
         def reply(it: _Outcome) -> None:
             with suppress(RuntimeError):  # That loop may have closed meanwhile.
-                loop.call_soon_threadsafe(lambda: outcome.done() or outcome.set_result(it))
+                loop.call_soon_threadsafe(deliver, it)
 
         self._send(work, False, reply)
         return cast(T, (await outcome).unwrap())
