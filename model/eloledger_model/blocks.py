@@ -4,6 +4,7 @@ Allocators hand such blocks back to the system within a second, and faulting the
 the rows that they hold. A block is spare only once nothing refers to it.
 """
 
+import itertools
 import mmap
 import weakref
 from collections import defaultdict, deque
@@ -15,10 +16,11 @@ import numpy as np
 from eloledger_model.state import Array
 
 _LEAST_BYTES = 1 << 17
-_MOST_SPARE_BYTES = 1 << 28
-"""Of each size."""
+_STALE_RETURNS = 256
+"""A spare block is let go once so many others have come back since, or each size would stay at its highest count."""
 
-_spares: defaultdict[int, deque[mmap.mmap]] = defaultdict(deque)
+_spares: defaultdict[int, deque[tuple[int, mmap.mmap]]] = defaultdict(deque)
+_returns = itertools.count()
 
 # Once glibc has freed a block this large, it also stops handing back the smaller ones that every batch needs.
 np.empty(30 << 20, np.uint8)
@@ -30,7 +32,7 @@ def empty(count: int, kind: np.dtype[Any]) -> Array:
         return np.empty(count, kind)
     size = 1 << (count * kind.itemsize - 1).bit_length()
     try:
-        block = _spares[size].pop()
+        _, block = _spares[size].pop()
     except IndexError:
         block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
         with suppress(AttributeError, OSError):  # Not every system has huge pages.
@@ -45,5 +47,8 @@ def release_spares() -> None:
 
 
 def _keep(block: mmap.mmap) -> None:
-    if (len(spares := _spares[len(block)]) + 1) * len(block) <= _MOST_SPARE_BYTES:
-        spares.append(block)
+    _spares[len(block)].append((now := next(_returns), block))
+    for spares in list(_spares.values()):
+        with suppress(IndexError):
+            while spares[0][0] < now - _STALE_RETURNS:
+                spares.popleft()

@@ -2,6 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from eloledger_model import blocks
 from eloledger_model.blocks import empty
 
 FLOAT = np.dtype(np.float64)
@@ -27,3 +28,12 @@ def test_a_block_is_used_again_only_when_nothing_refers_to_it(hold):
     assert set(np.asarray(held)) == {7}
     del held
     assert empty(99_000, FLOAT).ctypes.data == address
+
+
+def test_blocks_of_a_size_that_is_no_longer_wanted_are_let_go():
+    burst = [empty(1_000_000, FLOAT) for _ in range(5)]
+    del burst
+    assert len(blocks._spares[8 << 20]) >= 5
+    for _ in range(1000):
+        empty(100_000, FLOAT)
+    assert not blocks._spares[8 << 20]
