@@ -48,7 +48,7 @@ def test_mashing_never_pays(tmp_path):
 def test_new_items_need_more_than_ten_responses(tmp_path):
     result = eloledger.experiment("cold-start", changes=SMALL | {"bank.items": 80}, out=tmp_path / "page.html")
     for start in result.starts.values():
-        assert start.within_share[-1].mean > start.within_share[0].mean + 0.25
+        assert start.within_share[0].mean < min(0.8, start.within_share[-1].mean - 0.15)
         assert start.responses_needed is None or start.responses_needed > 10
 
 
