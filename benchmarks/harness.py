@@ -48,7 +48,7 @@ def command(*arguments: object, **environment: str) -> Finished:
     line, started = [*ELOLEDGER, *map(str, arguments)], time.perf_counter()
     with tempfile.TemporaryFile() as errors:
         process = psutil.Popen(line, stdout=subprocess.PIPE, stderr=errors, env=os.environ | environment)
-        with process, _memory_samples(process) as samples:
+        with process, memory_samples(process) as samples:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
             taken = time.perf_counter() - started
@@ -60,8 +60,11 @@ def command(*arguments: object, **environment: str) -> Finished:
 
 
 @contextmanager
-def _memory_samples(process: psutil.Process) -> Iterator[list[int]]:
-    """`ru_maxrss` would not do: it starts at the parent's size, and takes the largest child in place of their sum."""
+def memory_samples(process: psutil.Process) -> Iterator[list[int]]:
+    """The resident bytes of a process and its children, over time.
+
+    `ru_maxrss` would not do: it starts at the parent's size, and takes the largest child in place of their sum.
+    """
     samples, done = [], threading.Event()
 
     def watch() -> None:

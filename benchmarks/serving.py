@@ -14,13 +14,13 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import psutil
+from harness import memory_samples
 from http_load import ITEMS, Figures, Target, closed_loop, open_loop
 from peers import postgres, workerd
 
@@ -84,9 +84,9 @@ def check_stored(folder: str, acknowledged: int) -> None:
 
 def overload(target: Target, process: psutil.Process, seconds: int, *, rows: int, connections: int) -> int:
     """Finds the capacity, and offers twice that. Returns how many attempts were acknowledged."""
-    with memory_samples(process) as before_mb:
+    with memory_samples(process) as before:
         capacity, acknowledged = closed_loop(target, connections, max(seconds // 8, 1), rows)
-    with memory_samples(process) as during_mb:
+    with memory_samples(process) as during:
         offered = open_loop(target, 2 * capacity.attempts_per_second, seconds, rows, 4096 if rows == 1 else 512)
     scale = rows / seconds
     print(f"  overload, {rows:,} a request: capacity {capacity.attempts_per_second:,.0f}/s,", end=" ")
@@ -94,28 +94,10 @@ def overload(target: Target, process: psutil.Process, seconds: int, *, rows: int
     for status, times in sorted(offered.seconds_by_status.items()):
         p50_ms, p99_ms = np.percentile(times, [50, 99]) * 1000
         print(f"    {status}: {len(times) * scale:>9,.0f}/s  p50 {p50_ms:,.1f} ms  p99 {p99_ms:,.1f} ms")
-    quarters = ", ".join(f"{max(part):,.0f}" for part in np.array_split(during_mb, 4))
-    print(f"    peak memory: {max(before_mb):,.0f} MB at capacity, then by quarter {quarters}", flush=True)
+    quarters = ", ".join(f"{max(part) / 1e6:,.0f}" for part in np.array_split(during, 4))
+    print(f"    peak memory: {max(before) / 1e6:,.0f} MB at capacity, then by quarter {quarters}", flush=True)
     assert set(offered.seconds_by_status) <= {200, 429}
     return acknowledged + rows * len(offered.seconds_by_status.get(200, ()))
-
-
-@contextmanager
-def memory_samples(process: psutil.Process) -> Iterator[list[float]]:
-    """The resident memory of a process and its children."""
-    family, samples, done = [process, *process.children(recursive=True)], [], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            samples.append(sum(it.memory_info().rss for it in family if it.is_running()) / 1e6)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        watcher.join()
 
 
 def on_workerd(seconds: int) -> Results:

@@ -7,7 +7,6 @@ still write is a frame that it was given, and that frame is committed whatever h
 import asyncio
 import itertools
 import logging
-import operator
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -22,8 +21,6 @@ _PATIENCE_STARTS = 12
 """After this many failed starts in a row, callers get an error instead of waiting. Starts go on."""
 
 _HURRY_SECONDS = 0.1
-
-_PROMPT = operator.attrgetter("prompt")
 
 _log = logging.getLogger("eloledger")
 
@@ -75,7 +72,7 @@ class Supervisor:
 
     @property
     def all_prompt(self) -> bool:
-        return all(map(_PROMPT, self.posts.values()))
+        return all(post.prompt for post in self.posts.values())
 
     async def hurry(self, answers: dict[ShardName, asyncio.Future[Any]]) -> None:
         """Raises `ShardLostError` unless these come soon. Turns then pass over the slow shards until they answer."""
@@ -100,8 +97,7 @@ class Supervisor:
     async def ask(self, calls: dict[ShardName, tuple[Any, ...]]) -> list[Any]:
         """Makes calls that change no state, all at one moment, and again if a shard is lost."""
         while True:
-            if not self.all_prompt:
-                await self._pulse.until(lambda: self.settled(calls))
+            await self._pulse.until(lambda: self.settled(calls))
             try:
                 hosts = [self.host(name) for name in calls]
                 answers = [host.ask(*call) for host, call in zip(hosts, calls.values(), strict=True)]
