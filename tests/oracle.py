@@ -132,7 +132,8 @@ class Oracle:
             difficulty=item.difficulty / LOGIT,
             level=level + learner.correction,
             doubt=1.5 + learner.doubt + max(learner.haste - 1.5, 0),
-            adjustment=0.5 * learner.correction - 0.3 * skill.offset,
+            sunk=between(0, c["start_rating"] / LOGIT + 0.35 - learner.ability - skill.offset, 1),
+            adjustment=0.8 * learner.correction - 0.4 * skill.offset,
         )
         last = learner.last if learner.last and learner.last.skill_id == skill_id else None
         variance = learner.variance + skill.variance
@@ -162,7 +163,8 @@ class Oracle:
             trust, floor, gain = sigmoid(12 - 3 * haste), 0.01, 1
         elif item.error > 0.21 * LOGIT:
             miss = min((1 - now.guess) * sigmoid(-lead), 0.25)
-            bias = 12 * variance**2 + 0.004 * math.exp(3 * now.doubt) * (0.25 / miss) ** 4
+            doubt = now.doubt + 4 * now.sunk * (item.error > 0.81 * LOGIT)
+            bias = 12 * variance**2 + 0.002 * math.exp(3 * doubt) * (0.25 / miss) ** 4
             trust, floor, gain = old / (old + bias), 0, 1
             information *= trust**0.25
         elif last and "probe" in (last.selection, now.selection) and not last.rushed and last.won != now.won:

@@ -14,6 +14,9 @@ from eloledger_model.forecast import continues, evidence, follows_probe, guess_r
 from eloledger_model.score import is_answered, is_timed
 from eloledger_model.state import LOGITS_PER_POINT, POINTS_PER_LOGIT, PROBE, TARGET, Record, single_precision
 
+UNKNOWN_ERROR = 0.81 * POINTS_PER_LOGIT
+"""Above this, less is known of an item than a level tag would say."""
+
 YOUNG_ERROR = 0.21 * POINTS_PER_LOGIT
 SETTLED_VARIANCE = 0.035
 ASSIGNED_VARIANCE = 0.01
@@ -25,7 +28,7 @@ INDEPENDENCE = 0.8
 PAIR_GAIN = 2.0
 """With a gain of twice the variance, an item's actual scatter matches its stated error."""
 
-OFFSET_SHRINKAGE, CORRECTION_SHARE = 0.3, 0.5
+OFFSET_SHRINKAGE, CORRECTION_SHARE = 0.4, 0.8
 """Levels scatter more than abilities do, which would stretch young items apart, and they lag behind growth."""
 
 FIRST_DOUBT, LEAST_DOUBT, MOST_DOUBT = 1.5, -4.0, 8.0
@@ -74,8 +77,9 @@ def calibrate(constants: Record, answer: Record, learner: Record, skill: Record,
         lead, guess = level - item.difficulty * LOGITS_PER_POINT, guess_rate(answer.option_count)
         if answer.selection:
             lead += CORRECTION_SHARE * learner.correction - OFFSET_SHRINKAGE * skill.offset
+            doubt = doubt_of(learner) + (_sunk_doubt(constants, learner, skill) if item.error > UNKNOWN_ERROR else 0.0)
             # The better an item is known, the surer we must be of an answer before it may move it.
-            trust, floor = item_variance / (item_variance + _square_bias(learner, variance, lead, guess)), 0.0
+            trust, floor = item_variance / (item_variance + _square_bias(doubt, variance, lead, guess)), 0.0
             settling = math.sqrt(math.sqrt(trust))  # A doubtful answer leaves more room for later ones to undo it.
         else:
             trust, floor, settling = quick_logistic(12 - 3 * learner.haste), ASSIGNED_VARIANCE, 1.0
@@ -95,13 +99,19 @@ def calibrate(constants: Record, answer: Record, learner: Record, skill: Record,
 
 
 @formula
-def _square_bias(learner: Record, variance: float, lead: float, guess: float) -> float:
+def _sunk_doubt(constants: Record, learner: Record, skill: Record) -> float:
+    """Among unknown items the signs of not trying cannot show, and a learner who is not trying merely sinks."""
+    return 4 * clip(constants.start_rating * LOGITS_PER_POINT + 0.35 - learner.ability - skill.offset, 0.0, 1.0)
+
+
+@formula
+def _square_bias(doubt: float, variance: float, lead: float, guess: float) -> float:
     """How far such answers could mislead an item, however many there were: by an unsure level, or by slips.
 
     The rarer an honest miss, the more of the misses are slips. So an easy probe tests a doubted learner, not the item.
     """
     rarity = max((1 - TARGET) * (1 + quick_exp(lead)) / (1 - guess), 1.0)  # of a miss, against one at the target
-    return 12 * variance * variance + 0.004 * quick_exp(3 * doubt_of(learner)) * (rarity * rarity) * (rarity * rarity)
+    return 12 * variance * variance + 0.002 * quick_exp(3 * doubt) * (rarity * rarity) * (rarity * rarity)
 
 
 @formula

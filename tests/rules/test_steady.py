@@ -103,8 +103,9 @@ def test_cheats_leave_the_easiest_items_alone():
         (2, Cheat("hint", "stuck")),
     ],
 )
-def test_part_time_cheats_leave_a_new_bank_alone(option_count, cheat):
-    world = World(option_count=option_count, growth_logits=2)
+@pytest.mark.parametrize("tagged", [True, False])
+def test_part_time_cheats_leave_a_new_bank_alone(option_count, cheat, tagged):
+    world = World(option_count=option_count, growth_logits=2, tagged=tagged)
     assert abs(studies.easiest_moved(world, [cheat], 600_000)[cheat]) < 0.3
 
 
