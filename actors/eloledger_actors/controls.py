@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from eloledger_actors.alarms import ALARMS, Alarms
 from eloledger_actors.gates import Gates
+from eloledger_actors.holdings import Holdings
 from eloledger_actors.hosts import ShardLostError
 from eloledger_actors.inventory import Inventory
 from eloledger_actors.journal import Journal
@@ -52,6 +53,7 @@ class Controls:
     _supervisor: Supervisor
     _journal: Journal
     _inventory: Inventory
+    _holdings: Holdings
     _turns: Turns
     _gates: Gates
     _pulse: Pulse
@@ -120,6 +122,7 @@ class Controls:
                 await self._journal.write(writer.erase, learner_id, key)
                 self._turns.roster.erased.set(learner, True)
                 self._turns.roster.untimed.set(learner, False)
+                self._holdings.hand_back()
                 self._supervisor.end_all("a learner was erased")  # Their successors start from the ledger alone.
             await self._journal.write(writer.sweep)
             await self._journal.write(self._drop_caches)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from eloledger_actors.alarms import Alarms, read_alarms
 from eloledger_actors.controls import Controls
 from eloledger_actors.gates import Gates
+from eloledger_actors.holdings import Holdings
 from eloledger_actors.hosts import Runtime
 from eloledger_actors.inventory import Inventory
 from eloledger_actors.journal import Journal
@@ -33,6 +34,8 @@ from eloledger_model.settings import Settings
 from eloledger_model.state import ITEM
 
 _SEAL, _SNAPSHOT, _SNAPSHOT_IF_WORTHWHILE = "eloledger/seal", "eloledger/snapshot", "eloledger/snapshot-if-worthwhile"
+
+_HAND_BACK, _LOAN_SECONDS = "eloledger/hand-back", 1.0
 
 _MOST_FRAMES = 4096
 """Sealing starts at this many commits at the latest, because a frame of even one row takes kilobytes."""
@@ -59,10 +62,14 @@ class Coordinator:
         self.supervisor = supervisor = Supervisor(runtime, pulse, self._charter)
         self.journal = journal = Journal(writer, runtime, setup.limits)
         self.alarms = Alarms(writer, runtime, pulse, alarms)
-        self._turns = turns = Turns(runtime, setup.topology, supervisor, journal, inventory, pulse, self._on_commit)
+        self._holdings = holdings = Holdings(setup.topology, supervisor, inventory, setup.limits.held_states)
+        turns = Turns(runtime, setup.topology, supervisor, journal, inventory, holdings, pulse, self._on_commit)
+        self._turns = turns
         self.lanes = Lanes(setup.topology, setup.limits, supervisor, journal, turns, gates, pulse)
-        self.reads = Reads(setup.topology, supervisor, writer, inventory, turns, gates)
-        self.controls = Controls(supervisor, journal, inventory, turns, gates, pulse, self.alarms, self._drop_caches)
+        self.reads = Reads(supervisor, writer, inventory, holdings, turns, gates)
+        self.controls = Controls(
+            supervisor, journal, inventory, holdings, turns, gates, pulse, self.alarms, self._drop_caches
+        )
 
     @classmethod
     async def open(cls, setup: Setup, runtime: Runtime) -> "Coordinator":
@@ -104,6 +111,7 @@ class Coordinator:
             self._inventory.meet(answered)
             self._inventory.bank.update(records[list(KEY.names or ())].astype(KEY), records["state"].copy().view(ITEM))
         await self.supervisor.ask(dict.fromkeys(self.supervisor.posts, ("status",)))
+        self.alarms.handle(_HAND_BACK, self._hand_back)
         self.alarms.handle(_SEAL, self._seal)
         self.alarms.handle(_SNAPSHOT, self._snapshot)
         self.alarms.handle(_SNAPSHOT_IF_WORTHWHILE, self._snapshot)
@@ -122,10 +130,14 @@ class Coordinator:
         limits = self.setup.limits
         self._since_seal += max(rows, limits.segment_rows // _MOST_FRAMES)
         self._since_snapshot += rows
+        self.alarms.ring_within(_HAND_BACK, _LOAN_SECONDS)
         self.alarms.ring_within(_SEAL, 0 if self._since_seal >= limits.segment_rows else limits.quiet_seconds)
         self.alarms.ring_within(_SNAPSHOT, limits.quiet_seconds)
         if self._since_snapshot >= limits.snapshot_rows:
             self.alarms.ring_within(_SNAPSHOT_IF_WORTHWHILE, 0)
+
+    async def _hand_back(self, _: str) -> None:
+        self._holdings.hand_back()
 
     async def _seal(self, _: str) -> None:
         self._since_seal = 0
@@ -141,6 +153,7 @@ class Coordinator:
     def _order_snapshots(self, *, only_if_worthwhile: bool) -> list[Any]:
         """With the gates closed. Whatever is sent to a shard later waits behind its snapshot."""
         self.journal.writer.check()
+        self._holdings.hand_back()
         hosts = [self.supervisor.host(name) for name, post in self.supervisor.posts.items() if post.ready]
         return [host.ask("snapshot", self.journal.moment, only_if_worthwhile) for host in hosts]
 

@@ -5,25 +5,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger_actors.catalog import Catalog
-from eloledger_ledger.rows import conform, with_columns
-from eloledger_ledger.schema import CATALOG
-from eloledger_model.arrays import grown
+from eloledger_ledger.rows import concat, conform, with_columns
+from eloledger_ledger.schema import CATALOG, ROW
+from eloledger_model.arrays import grown, joined
 from eloledger_model.bank import Bank
 from eloledger_model.keys import keys_of
 from eloledger_model.priors import PROVISIONAL_ITEM_ERROR
 from eloledger_model.staircase import Staircase
 from eloledger_model.state import Array
-from eloledger_model.table import MISSING, first_rows
+from eloledger_model.table import MISSING, distinct, first_rows
+
+NEWCOMER = pa.schema([ROW.field(name) for name in ("item_id", "skill_ids", "option_count")])
+"""What selection knows of an item that was never registered: what its first attempt said."""
+
+_MANY_ROWS = 256
+
+
+def first_answers(rows: pa.RecordBatch) -> pa.RecordBatch:
+    return conform(rows, NEWCOMER).take(first_rows(distinct(keys_of(rows["item_id"]))[1]))
 
 
 class Inventory:
     def __init__(self) -> None:
         self.catalog = Catalog()
-        self.bank = Bank()
+        self._bank = Bank()
         self.limits_ms = np.zeros(0)
         """By slot in the bank: the time limit that applies, or 0."""
         self._ids = [pa.array([], pa.string())]
         self._staircase: Staircase | None = None
+        self._unmet: list[tuple[pa.RecordBatch, Array, Array]] = []
+        self._newcomers: list[pa.RecordBatch] = []
+
+    @property
+    def bank(self) -> Bank:
+        self._meet_all()
+        return self._bank
 
     @property
     def ids(self) -> pa.StringArray:
@@ -34,18 +50,33 @@ class Inventory:
 
     @property
     def staircase(self) -> Staircase:
-        self._staircase = self._staircase or Staircase(self.bank, self.catalog.lookup(self.bank.items.keys))
+        bank = self.bank
+        self._staircase = self._staircase or Staircase(bank, self.catalog.lookup(bank.items.keys))
         return self._staircase
 
     def register(self, items: pa.RecordBatch) -> None:
         self.catalog.update(items)
         self._describe(items)
 
-    def meet(self, first_answers: pa.RecordBatch) -> None:
-        """Adds the items that came by an attempt and not by the catalog."""
-        unknown = self.bank.items.find(keys_of(first_answers["item_id"])) == MISSING
-        if unknown.any():
-            self._describe(conform(first_answers.filter(unknown), CATALOG))
+    def follow(self, attempts: pa.RecordBatch, keys: Array, states: Array) -> None:
+        """Takes a commit, and the states that it left its items in."""
+        if self._bank.update(keys, states) < len(keys):
+            self._unmet.append((attempts, keys, states))
+            if len(attempts) >= _MANY_ROWS:
+                self._meet_all()
+
+    def meet(self, attempts: pa.RecordBatch) -> pa.RecordBatch:
+        """Adds the items that came by an attempt and not by the catalog, and returns their first answers."""
+        newcomers = first_answers(attempts.filter(self._bank.items.find(keys_of(attempts["item_id"])) == MISSING))
+        if len(newcomers):
+            self._describe(conform(newcomers, CATALOG))
+        return newcomers
+
+    def take_newcomers(self) -> list[pa.RecordBatch]:
+        """The first answers that commits have brought since the last call."""
+        self._meet_all()
+        newcomers, self._newcomers = self._newcomers, []
+        return newcomers
 
     def table(self, slots: Array) -> pa.RecordBatch:
         """The items' descriptions and live states. The difficulty that an author gave is `start_difficulty`."""
@@ -60,6 +91,15 @@ class Inventory:
             "retired": described["retired"].fill_null(False),
         }
         return with_columns(described, {name: pa.array(values) for name, values in live.items()})
+
+    def _meet_all(self) -> None:
+        """Adding one item costs as much as adding a thousand, so new ones wait until somebody looks."""
+        if self._unmet:
+            (attempts, keys, states), self._unmet = zip(*self._unmet, strict=True), []
+            known = len(self._bank.items)
+            self._newcomers.append(self.meet(concat([conform(rows, NEWCOMER) for rows in attempts])))
+            new = np.flatnonzero(self._bank.items.find(joined(keys)) >= known)
+            self._bank.update(joined(keys).take(new), joined(states).take(new))
 
     def _describe(self, items: pa.RecordBatch) -> None:
         known, self._staircase = len(self.bank.items), None

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from eloledger_actors.messages import Charter, Loan, Settlement
+from eloledger_actors.messages import Charter, Loan
 from eloledger_actors.repeats import RepeatIndex
 from eloledger_actors.runs import Saved
 from eloledger_actors.shard import Shard
@@ -35,19 +35,16 @@ class LearnerShard(Shard):
         super().__init__(charter)
         self._shown: dict[int, Array] = {}
 
-    def lend(self, turn: int, keys: dict[str, Array], attempts: Array | None = None) -> Loan:
-        """`attempts` are the first halves of the attempts' keys."""
-        loan = super().lend(turn, keys)
-        if attempts is None:
-            return loan
+    def screen(self, turn: int, attempts: Array, keys: dict[str, Array]) -> Loan:
+        """Lends, and names the rows that may be repeated. `attempts` are the first halves of the attempts' keys."""
         self._shown[turn] = attempts
-        return Loan(loan.states, self._index.suspects(attempts))
+        return Loan(self.lend(keys).states, self._index.suspects(attempts))
 
-    def settle(self, turn: int, settlement: Settlement | None) -> None:
-        super().settle(turn, settlement)
-        attempts = self._shown.pop(turn, None)
-        if attempts is not None and settlement and settlement.stamps is not None:
-            self._index.add(attempts, settlement.stamps)
+    def settle(self, turn: int, stamps: Array | None) -> None:
+        """Takes the stamp of each attempt that it screened, or 0 for one that was not written."""
+        attempts = self._shown.pop(turn)
+        if stamps is not None:
+            self._index.add(attempts, stamps)
 
     def _load(self, parts: dict[str, list[Saved]]) -> None:
         limits, most_resident = self.charter.limits, None
@@ -82,7 +79,7 @@ class LearnerShard(Shard):
         ratings = advance(rulebook(versions), rows, kinds, answers, states)[_RATING_AFTER]
         if not np.array_equal(ratings, rows["learner_rating_after"].to_numpy(zero_copy_only=False), equal_nan=True):
             raise DamagedLedgerError("A stored rating does not follow from its row. `eloledger replay` names it.")
-        self._set("learner", learner_keys, states.learner)
-        self._set("skill", skill_keys, states.skill)
+        self.take_back("learner", learner_keys, states.learner)
+        self.take_back("skill", skill_keys, states.skill)
         attempts = np.flatnonzero(kinds == ATTEMPT)
         self._index.add(attempt_keys(learners, rows["attempt_id"])["hash"][attempts], stamps_of(rows)[attempts])

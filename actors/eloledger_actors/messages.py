@@ -61,15 +61,6 @@ class Committed(NamedTuple):
     """The rows as the log has them. An item shard keeps them back, because `steps` is a third of their size."""
 
 
-class Settlement(NamedTuple):
-    states: dict[str, Array]
-    """As they were lent, moved by the commit."""
-    stamps: Array | None = None
-    """For a learner shard: the stamp of each attempt that it was shown, or 0 for one that was not written."""
-    newcomers: pa.RecordBatch | None = None
-    """For an item shard: the rows that first name an item."""
-
-
 class ShardStatus(NamedTuple):
     resident: int
     """States in memory."""

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from eloledger_actors.chosen import Chosen
 from eloledger_actors.gates import Gates
+from eloledger_actors.holdings import Holdings
 from eloledger_actors.inventory import Inventory
-from eloledger_actors.loans import OWNER, Spread
 from eloledger_actors.supervisor import Post, Supervisor
-from eloledger_actors.topology import Topology
+from eloledger_actors.topology import OWNER
 from eloledger_actors.turns import Turns
 from eloledger_ledger.rows import selected
 from eloledger_ledger.writer import Writer
@@ -36,10 +36,10 @@ class ShardInfo(NamedTuple):
 
 @dataclass
 class Reads:
-    _topology: Topology
     _supervisor: Supervisor
     _writer: Writer
     _inventory: Inventory
+    _holdings: Holdings
     _turns: Turns
     _gates: Gates
 
@@ -87,6 +87,7 @@ class Reads:
     async def totals(self) -> Totals:
         await self._turns.resume()
         async with self._gates.closed():
+            self._holdings.hand_back()
             digest = Digest((await self.settings()).rating_per)
             for side, state in STATES._asdict().items():
                 owners = [name for name in self._supervisor.posts if name.kind == OWNER[side]]
@@ -112,6 +113,8 @@ class Reads:
         return list(map(info, self._supervisor.posts.values()))
 
     async def _peek(self, keys: dict[str, Array]) -> dict[str, Array]:
-        spread = Spread(self._topology, self._supervisor, keys)
-        answers = await self._supervisor.ask({name: ("peek", spread.share(name, keys)) for name in spread.shares})
-        return spread.gather(answers)
+        wanted = self._holdings.look_up(keys)
+        loans = await self._supervisor.ask({name: ("lend", asked) for name, asked in wanted.asks.items()})
+        for name, loan in zip(wanted.asks, loans, strict=True):
+            wanted.fill(name, loan.states)
+        return wanted.states

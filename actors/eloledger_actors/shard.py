@@ -1,8 +1,7 @@
-"""What learner shards and item shards share: each is the one owner of its states, and lends them a turn at a time.
+"""What learner shards and item shards share: each is the one owner of its states, and lends them to the coordinator.
 
-The input gate: a state that is lent is not lent again until its turn has settled. The output gate: a state changes
-only when a settlement arrives, which is after its rows are synced, so no read can see more than the ledger holds.
-A shard keeps nothing that the ledger could not give it again.
+It takes back only states whose rows are synced, so no read can see more than the ledger holds. A shard keeps nothing
+that the ledger could not give it again.
 """
 
 from abc import ABC, abstractmethod
@@ -11,16 +10,14 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from eloledger_actors.messages import Charter, Loan, Settlement, ShardStatus
+from eloledger_actors.messages import Charter, Loan, ShardStatus
 from eloledger_actors.runs import Cache, DamagedCacheError, Saved
 from eloledger_actors.snapshots import Moment, read_snapshot, write_snapshot
 from eloledger_actors.states import States
 from eloledger_ledger.cut import Cut
-from eloledger_model.arrays import joined
 from eloledger_model.errors import StorageError
 from eloledger_model.settings import Settings
 from eloledger_model.state import Array
-from eloledger_model.table import distinct
 
 
 class Shard(ABC):
@@ -31,7 +28,6 @@ class Shard(ABC):
         self.charter = charter
         self._cache = Cache(charter.cache, f"{charter.cache_prefix}{charter.name}", charter.life)
         self._states: dict[str, States] = {}
-        self._lent: dict[int, dict[str, Array]] = {}
         self._changes = 0
 
     def recover(self) -> None:
@@ -47,22 +43,12 @@ class Shard(ABC):
         for rows in cut.batches(self.COLUMNS, after=stamp, dictionaries=("learner_id", "item_id", "kind")):
             self._catch_up(rows, cut.manifest.versions)
 
-    def peek(self, keys: dict[str, Array]) -> dict[str, Array]:
-        return {side: self._states[side].get(wanted) for side, wanted in keys.items()}
+    def lend(self, keys: dict[str, Array]) -> Loan:
+        return Loan({side: self._states[side].get(wanted) for side, wanted in keys.items()})
 
-    def lend(self, turn: int, keys: dict[str, Array]) -> Loan:
-        for loan in self._lent.values():
-            for side, lent in loan.items():
-                both = joined([lent, keys[side]])
-                assert len(distinct(both)[0]) == len(both), f"{self.charter.name} was asked for what it has lent"
-        self._lent[turn] = keys
-        return Loan(self.peek(keys))
-
-    def settle(self, turn: int, settlement: Settlement | None) -> None:
-        """Ends a loan. With no settlement, the turn wrote nothing."""
-        keys = self._lent.pop(turn)
-        for side, states in settlement.states.items() if settlement else ():
-            self._set(side, keys[side], states)
+    def take_back(self, side: str, keys: Array, states: Array) -> None:
+        self._states[side].set(keys, states)
+        self._changes += len(keys)
 
     def between(self, side: str, low: int, high: int) -> Array:
         return self._states[side].between(low, high)
@@ -75,15 +61,10 @@ class Shard(ABC):
 
     def snapshot(self, moment: Moment, only_if_worthwhile: bool) -> None:
         """Saving costs about as much as catching up on as many changes as there are states."""
-        assert not self._lent, "a snapshot holds only what is committed"
         if self._changes > (self.status().resident if only_if_worthwhile else 0):
             with suppress(StorageError):  # The next start will merely have more to catch up on.
                 write_snapshot(self._cache, moment, self._save())
                 self._changes = 0
-
-    def _set(self, side: str, keys: Array, states: Array) -> None:
-        self._states[side].set(keys, states)
-        self._changes += len(keys)
 
     def _save(self) -> dict[str, list[Saved]]:
         for states in self._states.values():

@@ -14,6 +14,9 @@ MOST_SHARDS = 256
 ONE_EACH = 1 << 63
 """So many shards that no two learners share one. Only those with a learner are started."""
 
+OWNER = {"learner": "learner", "skill": "learner", "item": "item"}
+"""The kind of shard that owns each kind of state."""
+
 Positions: TypeAlias = Array | None
 ALL = None
 
@@ -83,6 +86,8 @@ _PER_LEARNER = ("learner_shards", ONE_EACH)
 class Limits:
     memory_budget_bytes: int | None = None
     """For the learners that are resident, in all the shards together."""
+    held_states: int = 1 << 17
+    """Past this many of one kind, the coordinator hands back the states that it has borrowed."""
     queued_rows: int = 1 << 20
     queued_calls: int = 16_384
     together_rows: int = 4096

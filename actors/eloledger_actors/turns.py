@@ -11,13 +11,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from eloledger_actors.committing import completed
+from eloledger_actors.holdings import Holdings
 from eloledger_actors.hosts import Runtime, ShardLostError
 from eloledger_actors.inventory import Inventory
-from eloledger_actors.item_shard import newcomers
 from eloledger_actors.journal import Journal, Log
 from eloledger_actors.loans import Loans
 from eloledger_actors.messages import Commit, Committed
@@ -53,6 +52,7 @@ class Turns:
         supervisor: Supervisor,
         journal: Journal,
         inventory: Inventory,
+        holdings: Holdings,
         pulse: Pulse,
         on_commit: Callable[[int], None],
     ) -> None:
@@ -61,7 +61,7 @@ class Turns:
         self._inventory, self._pulse, self._on_commit = inventory, pulse, on_commit
         self._versions = journal.writer.manifest.versions
         self._rulebook = 0, rulebook(self._versions[:1])
-        self._runtime = runtime
+        self._runtime, self._holdings = runtime, holdings
         self._numbers = itertools.count()
         self._in_doubt: list[_Stamped] = []
         self._resuming = asyncio.Lock()
@@ -75,16 +75,16 @@ class Turns:
         names, attempts = names_in(rows, learners, items), attempt_keys(learners, rows["attempt_id"])
         loans, slots = self._prepare(rows, names)
         try:
-            loans.ask(learners, attempts)
+            loans.ask(self._holdings.look_up(loans.keys._asdict()), learners, attempts)
             answers = answers_of(rows, slots, names)  # While the shards are at work.
             states, suspects = await loans.arrival(hurried=hurried)
             stored = await self._journal.rows_at(suspects) if len(suspects) else None
             verdicts = Verdicts(attempts, stored, self.roster.erased.of(learners), self.roster.voided.of(items))
         except BaseException:
-            loans.give_back()
+            loans.settle()
             raise
         if not len(new := verdicts.new):
-            loans.give_back()
+            loans.settle()
             self._journal.writer.check()
             return verdicts.results(given, {})
         if not verdicts.all_new:
@@ -98,10 +98,10 @@ class Turns:
         names = names_in(rows := columns_of(adjustments))
         loans, slots = self._prepare(rows, names)
         try:
-            loans.ask(names.learner, None)
+            loans.ask(self._holdings.look_up(loans.keys._asdict()), names.learner, None)
             states, _ = await loans.arrival(hurried=False)
         except BaseException:
-            loans.give_back()
+            loans.settle()
             raise
         await self._commit(_Stamped(self._stamp(rows, answers_of(rows, slots, names), states), None, loans, None))
 
@@ -142,13 +142,14 @@ class Turns:
         commit = turn.commit
         shard, log, done = await self._make(commit, turn.committer)
         # Nothing below waits, so every reader sees the whole turn or none of it.
-        (columns, rows), items, arrivals = done.written or completed(commit, done.steps), commit.states.item, None
+        (columns, rows), keys = done.written or completed(commit, done.steps), turn.loans.keys
         self._journal.committed(shard, log, commit.stamp, rows, done.frame_bytes)
-        if turn.attempt_stamps is not None and np.count_nonzero(items["attempts"]) < len(items):
-            arrivals = newcomers(rows, commit.answers["item_slot"], items)
-            self._inventory.meet(arrivals[0])
-        turn.loans.settle(done.states, turn.attempt_stamps, arrivals)
-        self._inventory.bank.update(turn.loans.keys.item, done.states.item)
+        if turn.attempt_stamps is None:
+            self._inventory.bank.update(keys.item, done.states.item)
+        else:
+            self._inventory.follow(rows, keys.item, done.states.item)
+        turn.loans.settle(turn.attempt_stamps)
+        self._holdings.keep(keys, done.states)
         self._on_commit(len(rows))
         self._pulse.beat()
         return columns

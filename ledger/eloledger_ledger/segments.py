@@ -87,6 +87,7 @@ def encode(table: pa.Table) -> memoryview:
         compression=dict.fromkeys(_COMPRESSED, "zstd"),
         write_statistics=["recorded_at", "timestamp"],
         write_page_checksum=True,
+        write_page_index=False,
         write_batch_size=BATCH_ROWS,
         max_rows_per_page=BATCH_ROWS,
         store_schema=False,

@@ -83,10 +83,11 @@ class Bank:
         self._change_count += len(self._changes)  # A choice that is under way must not trust the ring.
         return slots
 
-    def update(self, keys: Array, states: Array) -> None:
-        """Sets the states of those of these items that have been described."""
+    def update(self, keys: Array, states: Array) -> int:
+        """Sets the states of those of these items that have been described, and returns how many those are."""
         changed, answers = _update(self.items.states, self.items.find(keys), states, self._changes, self._change_count)
         self._change_count, self._answers = self._change_count + changed, self._answers + int(answers)
+        return changed
 
     def choose(
         self,

@@ -18,7 +18,7 @@ _SLOT = np.dtype(np.int32)
 
 
 class Table:
-    """Each key keeps its slot for life. Slots count up from 0 in order of arrival, and a new state is all zeros."""
+    """Each key keeps its slot. Slots count up from 0 in order of arrival, and a new state is all zeros."""
 
     def __init__(self, state: np.dtype[Any]) -> None:
         self._size = 0
@@ -64,6 +64,12 @@ class Table:
         slots = self.place(keys)
         put(self._held(self._size), slots, states)
         return slots
+
+    def clear(self) -> None:
+        """Forgets every key, and keeps the room."""
+        self._states[: self._size].view(np.uint8)[:] = 0
+        self._buckets.fill(MISSING)
+        self._size = 0
 
     def _held(self, size: int) -> Array:
         if size >= len(self._states):

@@ -120,6 +120,7 @@ class Scenario:
         self._topology: Topology = topology or Topology(choice([1, 2, 3]), choice([1, 2]))
         limits = Limits(
             memory_budget_bytes=choice([None, 2500]),
+            held_states=choice([0, 3, 100]),
             together_rows=choice([0, 3, 100]),
             segment_rows=choice([3, 10, 1000]),
             snapshot_rows=choice([6, 1000]),

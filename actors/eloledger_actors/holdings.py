@@ -1,0 +1,81 @@
+"""The states that their owners have lent, as the latest commits left them.
+
+Sending a state costs more than rating with it, so a loan outlasts its turn: for a second, or until there are too many.
+Only committed states are held, and a turn works on copies, so they can be handed back at any moment. An owner that is
+away then needs nothing, because no turn touches its states between its catching up and its being ready.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from eloledger_actors.inventory import Inventory
+from eloledger_actors.supervisor import Supervisor
+from eloledger_actors.topology import ALL, OWNER, Positions, ShardName, Topology, share_of
+from eloledger_model.answers import STATES, Sides
+from eloledger_model.arrays import put
+from eloledger_model.keys import keys_of
+from eloledger_model.state import Array
+from eloledger_model.table import MISSING, Table
+
+
+class Wanted:
+    """Copies of some states. Those that are not held are zeros until their owners' answers are filled in."""
+
+    def __init__(self) -> None:
+        self.states: dict[str, Array] = {}
+        self.asks: dict[ShardName, dict[str, Array]] = {}
+        """For each owner and side, the keys to ask it for."""
+        self._positions: dict[tuple[ShardName, str], Positions] = {}
+
+    def add(self, name: ShardName, side: str, keys: Array, positions: Positions) -> None:
+        self.asks.setdefault(name, {})[side] = share_of(keys, positions)
+        self._positions[name, side] = positions
+
+    def fill(self, name: ShardName, answer: dict[str, Array]) -> None:
+        for side, states in answer.items():
+            if (positions := self._positions[name, side]) is ALL:
+                self.states[side] = states
+            else:
+                put(self.states[side], positions, states)
+
+
+class Holdings:
+    def __init__(self, topology: Topology, supervisor: Supervisor, inventory: Inventory, most_states: int) -> None:
+        self._topology, self._supervisor, self._inventory = topology, supervisor, inventory
+        self._most_states = most_states
+        self._tables = {side: Table(state) for side, state in STATES._asdict().items()}
+
+    def look_up(self, keys: dict[str, Array]) -> Wanted:
+        """A learner who has no actor yet has no state either."""
+        wanted = Wanted()
+        for side, side_keys in keys.items():
+            slots = self._tables[side].find(side_keys)
+            wanted.states[side] = self._tables[side].at(slots)
+            if len(absent := (slots == MISSING).nonzero()[0]):
+                positions = ALL if len(absent) == len(slots) else absent
+                for name, among in self._topology.route(OWNER[side], share_of(side_keys, positions)).items():
+                    if name in self._supervisor.posts:
+                        wanted.add(name, side, side_keys, positions if among is ALL else absent.take(among))
+        return wanted
+
+    def keep(self, keys: Sides[Array], states: Sides[Array]) -> None:
+        for table, side_keys, side_states in zip(self._tables.values(), keys, states, strict=True):
+            table.set(side_keys, side_states)
+        if max(map(len, self._tables.values())) > self._most_states:
+            self.hand_back()
+
+    def hand_back(self) -> None:
+        """Whatever is sent to a shard later waits behind this."""
+        calls: list[tuple[ShardName, tuple[Any, ...]]] = []
+        for side, table in self._tables.items():
+            for name, positions in self._topology.route(OWNER[side], table.keys).items():
+                slots = np.arange(len(table)) if positions is ALL else positions
+                calls.append((name, ("take_back", side, table.keys.take(slots), table.at(slots))))
+            table.clear()
+        for rows in self._inventory.take_newcomers():
+            for name, positions in self._topology.route("item", keys_of(rows["item_id"])).items():
+                calls.append((name, ("meet", rows if positions is ALL else rows.take(positions))))
+        for name, call in calls:
+            if (post := self._supervisor.posts.get(name)) and post.ready and post.host:
+                post.host.ask(*call)
