@@ -62,7 +62,7 @@ class Coordinator:
         self.supervisor = supervisor = Supervisor(runtime, pulse, self._charter)
         self.journal = journal = Journal(writer, runtime, setup.limits)
         self.alarms = Alarms(writer, runtime, pulse, alarms)
-        self._holdings = holdings = Holdings(setup.topology, supervisor, inventory, setup.limits.held_states)
+        self._holdings = holdings = Holdings(setup.topology, supervisor, inventory, setup.limits)
         turns = Turns(runtime, setup.topology, supervisor, journal, inventory, holdings, pulse, self._on_commit)
         self._turns = turns
         self.lanes = Lanes(setup.topology, setup.limits, supervisor, journal, turns, gates, pulse)

@@ -5,18 +5,22 @@ Only committed states are held, and a turn works on copies, so they can be hande
 away then needs nothing, because no turn touches its states between its catching up and its being ready.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from eloledger_actors.inventory import Inventory
 from eloledger_actors.supervisor import Supervisor
-from eloledger_actors.topology import ALL, OWNER, Positions, ShardName, Topology, share_of
+from eloledger_actors.topology import ALL, OWNER, Limits, Positions, ShardName, Topology, share_of
 from eloledger_model.answers import STATES, Sides
 from eloledger_model.arrays import put
 from eloledger_model.keys import keys_of
 from eloledger_model.state import Array
 from eloledger_model.table import MISSING, Table
+
+_BUDGET_BYTES_A_STATE = 4096
+"""So that what is held comes to about a sixteenth of a memory budget."""
 
 
 class Wanted:
@@ -41,9 +45,9 @@ class Wanted:
 
 
 class Holdings:
-    def __init__(self, topology: Topology, supervisor: Supervisor, inventory: Inventory, most_states: int) -> None:
+    def __init__(self, topology: Topology, supervisor: Supervisor, inventory: Inventory, limits: Limits) -> None:
         self._topology, self._supervisor, self._inventory = topology, supervisor, inventory
-        self._most_states = most_states
+        self._most_states = min(limits.held_states, (limits.memory_budget_bytes or math.inf) / _BUDGET_BYTES_A_STATE)
         self._tables = {side: Table(state) for side, state in STATES._asdict().items()}
 
     def look_up(self, keys: dict[str, Array]) -> Wanted:

@@ -22,7 +22,7 @@ from eloledger_model.state import Array, record
 # The filter is rebuilt whenever it is down to the fewest bits for each attempt.
 _MOST_BITS, _FEWEST_BITS = 27, 18
 _SMALL_FILTER_BITS = 1 << 27
-"""Up to this size the filter's memory is no concern, and it grows fourfold."""
+"""Up to this size the filter's memory is no concern, and it grows sixteenfold."""
 _BLOCK_WORDS = 8
 _BLOCK = record(words=("u8", _BLOCK_WORDS))
 
@@ -66,7 +66,7 @@ class RepeatIndex:
     def _rebuild_filter(self) -> None:
         self._filtered = len(self.runs) + len(self._recent)
         least = max(self._filtered, self._most_recent)
-        bits = max(least * _MOST_BITS, min(4 * least * _FEWEST_BITS, _SMALL_FILTER_BITS))
+        bits = max(least * _MOST_BITS, min(16 * self._filtered * _FEWEST_BITS, _SMALL_FILTER_BITS))
         self._filter = np.zeros(1 + bits // (8 * _BLOCK.itemsize), _BLOCK)
         saved = (entries for low, high in hash_ranges(len(self.runs)) for entries in self.runs.between(low, high))
         for entries in itertools.chain(self._recent.in_order(), saved):

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger.files import held, identity
-from eloledger.files.ahead import one_ahead
 from eloledger.files.formats import ORDER, Format
 from eloledger.files.held import Held
 from eloledger.files.identity import Rows, Words
 from eloledger.files.tables import BadRow
+from eloledger_ledger.ahead import ahead
 from eloledger_ledger.schema import ATTEMPT
 from eloledger_model.errors import InputError
 
@@ -61,7 +61,7 @@ def arranged(batches: Batches, form: Format, skipped: Skipped) -> tuple[Held, Wo
 def _gathered(batches: Batches, skipped: Skipped) -> tuple[Held, Words]:
     """Every good row, and a hash for each: of its identity if it has an id, or else of its content."""
     gathered, hashes = None, bytearray()  # It grows in place, where joining arrays would hold them twice.
-    for rows, bad in one_ahead(batches):
+    for rows, bad in ahead(batches):
         skipped.add(bad)
         has_ids = "attempt_id" in rows.schema.names
         piece = held.packed(rows if has_ids else rows.drop_columns("line"))

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from eloledger.files import read_attempts
 from eloledger.intake import history_from
+from eloledger_ledger.ahead import map_ahead
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.schema import ATTEMPT
 from eloledger_ledger.segments import Segment, row_groups
@@ -21,7 +22,6 @@ from eloledger_model.keys import attempt_keys, keys_of
 from eloledger_model.mastery.practice import COLUMNS, TIME, Practice
 from eloledger_model.table import distinct, first_rows
 from eloledger_replay.reading import on_cut
-from eloledger_replay.rebuild import read_ahead
 
 _AIDS = ("hint_used", "gave_up")
 _READ = (*COLUMNS, *_AIDS, "kind", "recorded_at")
@@ -61,7 +61,7 @@ def practice_of(cut: Cut) -> Practice:
     def read(segment: Segment) -> list[pa.Table]:
         return list(map(attempts, row_groups(cut.read(segment), _READ, _DICTIONARIES)))
 
-    tables = [table for part in read_ahead(read, cut.manifest.segments) for table in part]
+    tables = [table for part in map_ahead(read, cut.manifest.segments, threads=2) for table in part]
     tables += [attempts(rows.select(_READ)) for rows in cut.unsealed]
     return Practice.of(pa.concat_tables(tables) if tables else ATTEMPT.empty_table())
 

@@ -16,8 +16,9 @@ import numpy as np
 from eloledger_model.state import Array
 
 _LEAST_BYTES = 1 << 17
-_STALE_RETURNS = 256
-"""A spare block is let go once so many others have come back since, or each size would stay at its highest count."""
+_STALE_RETURNS = 2048
+"""A spare block is let go once so many others have come back since, or each size would stay at its highest count.
+The frames that one seal frees must last until the next, while every turn between them returns a dozen blocks."""
 
 _spares: defaultdict[int, deque[tuple[int, mmap.mmap]]] = defaultdict(deque)
 _returns = itertools.count()

@@ -5,13 +5,14 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from eloledger_ledger.ahead import map_ahead
 from eloledger_ledger.chain import CHAIN, entry_name
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.segments import SEGMENTS, Segment, last_stamp_in, row_groups
 from eloledger_ledger.store import Store
 from eloledger_model.errors import DamagedLedgerError, InputError, UnavailableError
-from eloledger_replay.rebuild import COLUMNS, DICTIONARIES, read_ahead
+from eloledger_replay.rebuild import COLUMNS, DICTIONARIES
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ def rated_rows(cut: Cut) -> Iterator[pa.RecordBatch]:
     def read(segment: Segment) -> list[pa.RecordBatch]:
         return list(row_groups(cut.read(segment), COLUMNS, DICTIONARIES))
 
-    for batches in read_ahead(read, cut.manifest.segments):
+    for batches in map_ahead(read, cut.manifest.segments, threads=2):
         yield from batches
     yield from (rows.select(COLUMNS) for rows in cut.unsealed)
 

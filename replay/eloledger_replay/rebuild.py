@@ -1,14 +1,12 @@
 """Rebuilds every state from the rows' inputs alone, in memory that depends on the learners and items, not the rows."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Generator, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eloledger_ledger.ahead import map_ahead
 from eloledger_ledger.rows import conform, one_batch, repeated
 from eloledger_ledger.schema import ROW
 from eloledger_model.answers import RULE_INPUTS, Sides, first_skills
@@ -20,13 +18,9 @@ from eloledger_model.state import Array, Step
 from eloledger_model.table import first_rows
 from eloledger_replay.advance import ERASED, advance, kinds_of
 
-T = TypeVar("T")
-U = TypeVar("U")
-
 COLUMNS = (*RULE_INPUTS, *Step._fields, "recorded_at", "kind", "state")
 DICTIONARIES = ("learner_id", "item_id", "kind", "scale", "selection", "skill_ids.list.element")
 
-_AHEAD = 2
 _SCOPES = {"learner": [], "domain": ["scale"], "skill": ["skill_ids"]}
 
 
@@ -45,9 +39,9 @@ class Rebuild:
         """Returns a row for each field of `Step`."""
         return self._move(*self._prepare(rows))
 
-    def advance_each(self, batches: Iterable[pa.RecordBatch]) -> Generator[Array]:
-        """`advance` for each batch. The rule has a thread to itself, so that it never waits for the rest."""
-        return read_ahead(lambda prepared: self._move(*prepared), map(self._prepare, batches), threads=1)
+    def advance_each(self, batches: Iterable[pa.RecordBatch]) -> Generator[tuple[pa.RecordBatch, Array]]:
+        """Each batch, with what `advance` returns. The rule has a thread to itself."""
+        return map_ahead(lambda prepared: (prepared[0], self._move(*prepared)), map(self._prepare, batches))
 
     def _prepare(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Array, Array]:
         known = Sides(*map(len, self.ratings.tables))
@@ -91,15 +85,3 @@ class Rebuild:
     def _naming(self, side: str) -> pa.Schema:
         scope = _SCOPES["skill" if side == "skill" else self.ratings.rating_per]
         return pa.schema(map(ROW.field, ["item_id"] if side == "item" else ["learner_id", *scope]))
-
-
-def read_ahead(read: Callable[[T], U], sources: Iterable[T], threads: int = 2) -> Generator[U]:
-    """`map`, with a few results being made on other threads while the caller works on one."""
-    with ThreadPoolExecutor(threads) as pool:
-        coming: deque[Future[U]] = deque()
-        for source in sources:
-            coming.append(pool.submit(read, source))
-            if len(coming) > _AHEAD:
-                yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()

@@ -1,12 +1,15 @@
 """Checks each file against the chain, recomputes each stored number, and names the first thing that is wrong."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from eloledger_ledger.ahead import map_ahead
 from eloledger_ledger.cut import END_OF_TIME, Cut
 from eloledger_ledger.log import LOGS
 from eloledger_ledger.rows import stamps_of
@@ -19,7 +22,10 @@ from eloledger_model.state import Array
 from eloledger_replay.diagnosis import UNREADABLE, diagnose, unlike_its_fingerprint
 from eloledger_replay.findings import COMPUTATION, TAMPERING, Finding, wrong_value
 from eloledger_replay.history import Coverage, check_erased_rows, check_head, check_story
-from eloledger_replay.rebuild import COLUMNS, DICTIONARIES, Rebuild, read_ahead
+from eloledger_replay.rebuild import COLUMNS, DICTIONARIES, Rebuild
+
+_Batches: TypeAlias = list[pa.RecordBatch]
+_File: TypeAlias = tuple[str, _Batches]
 
 
 def verify(
@@ -55,15 +61,27 @@ class _Pass:
     def __init__(self, cut: Cut, rebuild: Rebuild, progress: Callable[[int], None], through: int) -> None:
         self._cut, self._rebuild, self._progress, self._through = cut, rebuild, progress, through
         self._last_stamp = 0
+        self._disorder: Finding | None = None
 
     def run(self) -> Finding | None:
+        """Sound files flow through as one stream, so that the rule never waits at the end of one."""
         segments = [segment for segment in self._cut.manifest.segments if segment.first <= self._through]
-        for segment, batches in zip(segments, read_ahead(self._read, segments), strict=True):
-            if found := self._check_segment(segment, batches) if batches else self._look_into(segment):
-                return found
-        return self._check_rows(LOGS, self._cut.unsealed)
+        unsound: list[tuple[Segment, _Batches | None]] = []
 
-    def _read(self, segment: Segment) -> list[pa.RecordBatch] | None:
+        def sound_files() -> Iterator[_File]:
+            for segment, batches in zip(segments, map_ahead(self._read, segments), strict=True):
+                if not batches or _unlike_its_entry(segment, batches):
+                    unsound.append((segment, batches))
+                    return
+                yield segment.file, batches
+            yield LOGS, self._cut.unsealed
+
+        if (found := self._check_rows(sound_files())) or not unsound:
+            return found
+        [(segment, batches)] = unsound
+        return self._check_segment(segment, batches) if batches else self._look_into(segment)
+
+    def _read(self, segment: Segment) -> _Batches | None:
         with suppress(DamagedLedgerError, *UNREADABLE):
             return list(row_groups(self._cut.read(segment), COLUMNS, DICTIONARIES))
         return None
@@ -79,49 +97,56 @@ class _Pass:
                 return found.narrowed_by(self._check_segment(segment, list(row_groups(data, COLUMNS, DICTIONARIES))))
         return found
 
-    def _check_segment(self, segment: Segment, batches: list[pa.RecordBatch]) -> Finding | None:
-        file, found = segment.file, self._check_rows(segment.file, batches)
-        first, last = (batches[end]["recorded_at"][end].as_py() for end in (0, -1))
-        for what, stored, expected in (
-            ("number of rows", sum(map(len, batches)), segment.rows),
-            ("first recorded_at", first, segment.first),
-            ("last recorded_at", last, segment.last),
-        ):
-            if stored != expected:
-                message = f"The {what} of {file} is {stored}, but the chain says {expected}."
-                return Finding(TAMPERING, message, file, stored=stored, expected=expected).narrowed_by(found)
-        return found
+    def _check_segment(self, segment: Segment, batches: _Batches) -> Finding | None:
+        found, unlike = self._check_rows([(segment.file, batches)]), _unlike_its_entry(segment, batches)
+        return unlike.narrowed_by(found) if unlike else found
 
-    def _check_rows(self, file: str, batches: Iterable[pa.RecordBatch]) -> Finding | None:
-        first_row = 0
+    def _check_rows(self, files: Iterable[_File]) -> Finding | None:
+        places: deque[tuple[str, int]] = deque()  # of the batches that are on their way
         try:
-            wanted, disorder = self._in_order(file, batches)
-            with closing(self._rebuild.advance_each(wanted)) as rated:
-                for rows, steps in zip(wanted, rated, strict=True):
+            with closing(self._rebuild.advance_each(self._in_order(files, places))) as rated:
+                for rows, steps in rated:
                     if found := _first_difference(rows, steps):
+                        file, first_row = places[0]
                         return wrong_value(COMPUTATION, file, first_row + found[0], *found[1:])
-                    first_row += len(rows)
+                    places.popleft()
                     self._progress(len(rows))
         except (DamagedLedgerError, KeyError, pa.ArrowException) as error:
-            if isinstance(error, MemoryError):
+            if isinstance(error, MemoryError) or not places:
                 raise
+            file, _ = places[0]
             return Finding(TAMPERING, f"{file} holds rows that no writer would have made. {error}", file)
-        return disorder
+        return self._disorder
 
-    def _in_order(self, file: str, batches: Iterable[pa.RecordBatch]) -> tuple[list[pa.RecordBatch], Finding | None]:
-        """The rows to rebuild, up to the first batch that is out of order."""
-        wanted: list[pa.RecordBatch] = []
-        first_row = 0
-        for rows in filter(len, batches):
-            stamps = stamps_of(rows)
-            if stamps[0] <= self._last_stamp or (stamps[1:] <= stamps[:-1]).any():
-                late = int(np.argmax(stamps <= np.append(self._last_stamp, stamps[:-1])))
-                message = f"In {file}, row {first_row + late} is out of order, or is there twice."
-                return wanted, Finding(TAMPERING, message, file, first_row + late, "recorded_at", int(stamps[late]))
-            if count := np.searchsorted(stamps, self._through, "right"):
-                wanted.append(rows.slice(0, count))
-            first_row, self._last_stamp = first_row + len(rows), stamps[-1]
-        return wanted, None
+    def _in_order(self, files: Iterable[_File], places: deque[tuple[str, int]]) -> Iterator[pa.RecordBatch]:
+        """The rows to rebuild, up to the first batch that is out of order. Adds each one's file and first row."""
+        for file, batches in files:
+            first_row = 0
+            for rows in filter(len, batches):
+                places.append((file, first_row))
+                stamps = stamps_of(rows)
+                if stamps[0] <= self._last_stamp or (stamps[1:] <= stamps[:-1]).any():
+                    late = int(np.argmax(stamps <= np.append(self._last_stamp, stamps[:-1])))
+                    row, stamp = first_row + late, int(stamps[late])
+                    message = f"In {file}, row {row} is out of order, or is there twice."
+                    self._disorder = Finding(TAMPERING, message, file, row, "recorded_at", stamp)
+                    return
+                if count := np.searchsorted(stamps, self._through, "right"):
+                    yield rows.slice(0, count)
+                first_row, self._last_stamp = first_row + len(rows), stamps[-1]
+
+
+def _unlike_its_entry(segment: Segment, batches: _Batches) -> Finding | None:
+    first, last = (batches[end]["recorded_at"][end].as_py() for end in (0, -1))
+    for what, stored, expected in (
+        ("number of rows", sum(map(len, batches)), segment.rows),
+        ("first recorded_at", first, segment.first),
+        ("last recorded_at", last, segment.last),
+    ):
+        if stored != expected:
+            message = f"The {what} of {segment.file} is {stored}, but the chain says {expected}."
+            return Finding(TAMPERING, message, segment.file, stored=stored, expected=expected)
+    return None
 
 
 def _first_difference(rows: pa.RecordBatch, steps: Array) -> tuple[int, str, float | None, float | None] | None:

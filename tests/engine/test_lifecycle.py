@@ -27,8 +27,9 @@ def test_hibernation_changes_no_rating_and_keeps_to_the_budget(tmp_path):
         with open_with(tmp_path / name, **limits) as engine:
             results = list(map(engine.submit, batches))
             assert engine.submit(batches[0]).drop_columns("status") == results[0].drop_columns("status")
+            digest = engine.digest()  # For which the shards are handed back their states.
             shards = engine.session.run(lambda it: it.supervisor.ask(dict.fromkeys(it.supervisor.posts, ("status",))))
-            return engine.digest(), engine.learner("learner-7"), max(shard.resident for shard in shards)
+            return digest, engine.learner("learner-7"), max(shard.resident for shard in shards)
 
     *awake, most_awake = run("awake")
     *dozing, most_dozing = run("dozing", memory_budget_bytes=100_000, **TINY)

@@ -34,6 +34,6 @@ def test_blocks_of_a_size_that_is_no_longer_wanted_are_let_go():
     burst = [empty(1_000_000, FLOAT) for _ in range(5)]
     del burst
     assert len(blocks._spares[8 << 20]) >= 5
-    for _ in range(1000):
+    for _ in range(3000):
         empty(100_000, FLOAT)
     assert not blocks._spares[8 << 20]

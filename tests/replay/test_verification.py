@@ -217,7 +217,7 @@ def test_an_edit_cannot_pass_for_an_erasure(originals, ledger, claimed):
 
 
 def test_an_erasure_during_replay_is_not_damage(engine, ledger):
-    for seed in range(5):  # Large enough to be read from the disk, and not held by the cut.
+    for seed in range(8):  # Large enough to be read from the disk, and not held by the cut.
         engine.submit(attempts(33_000, seed=seed).select(range(4)))
         engine.head()
     found = eloledger.replay(ledger, progress=lambda *_: engine.erase("learner-1"))

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eloledger.files.ahead import one_ahead
 from eloledger.files.edges import may_be_padded, may_start_with
 from eloledger.files.tables import dumps, sqlite
 from eloledger.files.tables.base import BadRow, Piece, Table, blocks, opened
@@ -19,6 +18,7 @@ from eloledger.files.tables.json_lines import JsonLines
 from eloledger.files.tables.parquet import Parquet
 from eloledger.files.tables.three_lines import ThreeLines
 from eloledger.intake.shapes import MAX_COLUMNS, squeezed
+from eloledger_ledger.ahead import ahead
 from eloledger_model.errors import InputError
 
 __all__ = ["BadRow", "Piece", "Table", "open_table", "rows_of"]
@@ -69,7 +69,7 @@ def open_table(
 
 def rows_of(table: Table, wanted: Sequence[int], trim: bool = True) -> Iterator[Piece]:
     """These columns, without the spaces around text, and without empty rows and repeats of the header."""
-    for piece in one_ahead(table.pieces(wanted)):
+    for piece in ahead(table.pieces(wanted)):
         columns = {at: _trimmed(values) if trim else values for at, values in piece.columns.items()}
         keep = ~_repeats_header(table.names, columns)
         if isinstance(table, Delimited) and all(values.null_count for values in columns.values()):
