@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,9 @@ import pyarrow.compute as pc
 
 from eloledger import engine
 from eloledger.files import BadRow, read_attempts
+from eloledger.intake import attempts_from
 from eloledger.records import Location, Progress, Summary, quiet
+from eloledger.submitting import submit_all
 
 _REJECTIONS_LISTED = 100
 
@@ -56,10 +59,11 @@ def import_file(
 
     with engine.open(path, runtime="local", rule=rule, constants=constants, rating_per=rating_per) as opened:
         rating = None
-        for batch in attempts.drain():  # Each is made while the one before is being rated.
-            if rating:
-                count(rating.result())
-            rating = opened.submit_later(batch)
+        for intake in map(attempts_from, attempts.drain()):  # Each is made while the one before is being rated.
+            results = rating and rating.result()
+            rating = opened.session.start(partial(submit_all, intake=intake, ordered=True))
+            if results:
+                count(results)
         if rating:
             count(rating.result())
         summary = opened.summary()

@@ -5,6 +5,7 @@ A spelling with two meanings takes the one that other values in its column prove
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import pyarrow as pa
@@ -65,6 +66,9 @@ def present(text: pa.Array) -> pa.Array:
 
 
 def truths(text: pa.Array) -> pa.Array:
+    with suppress(pa.ArrowInvalid):
+        text[:16].cast(pa.bool_())  # Arrow is slow to fail on a long column.
+        return text.cast(pa.bool_())
     return pc.less(pc.index_in(pc.ascii_lower(text), pa.array(_TRUE + _FALSE)), len(_TRUE))
 
 

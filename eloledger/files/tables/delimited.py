@@ -16,6 +16,7 @@ import pyarrow.csv
 
 from eloledger.files.tables.base import BadRow, Piece, as_bytes, blocks, piece_of
 from eloledger.intake.shapes import squeezed
+from eloledger_ledger.ahead import ahead
 
 MAX_TITLE_LINES = 100
 MAX_LINES_IN_ROW = 1000
@@ -56,7 +57,7 @@ class Delimited:
 
     def _parsed(self, wanted: Sequence[int]) -> Iterator[tuple[int, str, Piece | None]]:
         """The blocks below the header, with what Arrow makes of each. One that it refuses is tried again in parts."""
-        for line, block in blocks(self._path, self._encoding):
+        for line, block in ahead(blocks(self._path, self._encoding)):
             if line <= self._header_line:
                 *above, block = block.split("\n", self._header_line - line + 1)
                 line += len(above)
@@ -85,7 +86,11 @@ class Delimited:
                 pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
                 pa.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                 pa.csv.ConvertOptions(
-                    column_types=types, include_columns=list(types), null_values=[""], strings_can_be_null=True
+                    check_utf8=not block.isascii(),
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[""],
+                    strings_can_be_null=True,
                 ),
             )
         except pa.ArrowInvalid:
