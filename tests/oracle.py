@@ -15,7 +15,7 @@ ELO = {"start_rating": 1500, "start_difficulty": 1500, "k_scale": 11.25 * LOGIT}
 ELO |= {"k_min": 0.075 * LOGIT, "k_max": 0.75 * LOGIT}
 STEADY = ELO | {"k_scale": 7.5 * LOGIT, "k_max": LOGIT, "speed_weight": 0.8, "rushed_ms": 300}
 STEADY |= {"ability_error": 190, "ability_drift": 6, "skill_error": 125, "novelty": 175, "novelty_attempts": 2}
-STEADY |= {"form_gain": 70, "form_decay": 0.3, "item_error": 330, "item_gain": 0.9}
+STEADY |= {"form_gain": 70, "form_decay": 0.3, "item_error": 400, "item_gain": 0.9}
 
 
 def sigmoid(x):

@@ -122,8 +122,8 @@ class Controls:
                 await self._journal.write(writer.erase, learner_id, key)
                 self._turns.roster.erased.set(learner, True)
                 self._turns.roster.untimed.set(learner, False)
-                self._holdings.hand_back()
                 self._supervisor.end_all("a learner was erased")  # Their successors start from the ledger alone.
+                self._holdings.hand_back()  # With every owner away, this forgets them.
             await self._journal.write(writer.sweep)
             await self._journal.write(self._drop_caches)
             # Only the newest file of alarms counts, and a failure may have left an older one that names the learner.

@@ -44,7 +44,7 @@ _STEADY = _ELO | {
     "novelty_attempts": Constant(2, 0.1, 1000),
     "form_gain": Constant(70, 0, 400),
     "form_decay": Constant(0.3, 0.01, 1),
-    "item_error": Constant(330, 1, 1000),
+    "item_error": Constant(400, 1, 1000),
     "item_gain": Constant(0.9, 0, 4),
     "rushed_ms": Constant(300, 0, 60_000),
     "probe_share": Constant(0.135, 0, 1),
