@@ -90,6 +90,8 @@ def encode(table: pa.Table) -> memoryview:
         write_page_index=False,
         write_batch_size=BATCH_ROWS,
         max_rows_per_page=BATCH_ROWS,
+        data_page_size=1 << 23,
+        data_page_version="2.0",
         store_schema=False,
     )
     return data[: sink.tell()]

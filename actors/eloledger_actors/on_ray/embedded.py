@@ -46,9 +46,6 @@ _EMBEDDED_ONLY = {
     "RAY_task_events_report_interval_ms": "0",
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_worker_niceness": "0",
-    # Or the C library would hand a batch's memory back after every turn, and fault it in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "SPT_NOENV": "1",  # Or Ray's process titles would overwrite the HOME that the reaper knows them by.
 }
 
