@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from eloledger_actors.alarms import ALARMS, Alarms
 from eloledger_actors.gates import Gates
 from eloledger_actors.holdings import Holdings
-from eloledger_actors.hosts import ShardLostError
+from eloledger_actors.hosts import Runtime, ShardLostError
 from eloledger_actors.inventory import Inventory
 from eloledger_actors.journal import Journal
 from eloledger_actors.pulse import Pulse
@@ -24,12 +24,13 @@ from eloledger_ledger.erasure import Receipt
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.rows import BATCH_ROWS, conform, repeated, with_columns
 from eloledger_ledger.schema import CATALOG, ROW
+from eloledger_model.arrays import BYTE
 from eloledger_model.errors import InputError
 from eloledger_model.keys import keys_of
 from eloledger_model.rating import start_items
 from eloledger_model.settings import Settings, rulebook
 from eloledger_model.state import Array
-from eloledger_model.table import MISSING
+from eloledger_model.table import MISSING, Table
 from eloledger_model.trial import Trial
 from eloledger_replay.voiding import adjustments_without, item_columns
 
@@ -50,6 +51,7 @@ def item_adjustments(item_ids: pa.Array, states: Array) -> pa.RecordBatch:
 
 @dataclass
 class Controls:
+    _runtime: Runtime
     _supervisor: Supervisor
     _journal: Journal
     _inventory: Inventory
@@ -142,11 +144,7 @@ class Controls:
                 await self._append("void", item=item_id)
                 roster.voided.set(key, True)
             if item_id not in _outcomes(writer.manifest):
-                voided = [entry.body["item"] for entry in writer.manifest.events("void")]
-                rows = await self._journal.write(lambda: adjustments_without(Cut.take(writer.store), voided))
-                await self.adjust(rows)
-                await self._journal.seal()
-                counts = pc.count_distinct(rows["learner_id"]).as_py(), pc.count(rows["item_id"]).as_py()
+                counts = await self._undo([entry.body["item"] for entry in writer.manifest.events("void")])
                 await self._append(
                     "voided", outcome=asdict(Voided(item_id, int(items.get(key)["attempts"][0]), *counts))
                 )
@@ -163,6 +161,18 @@ class Controls:
                 except ShardLostError:
                     continue
                 break
+
+    async def _undo(self, item_ids: list[str]) -> tuple[int, int]:
+        """Returns how many learners and items were adjusted."""
+        journal, learners, items = self._journal, Table(BYTE), 0
+        adjustments = await journal.write(lambda: adjustments_without(Cut.take(journal.writer.store), item_ids))
+        while rows := await self._runtime.offload(next, adjustments, None):
+            await journal.keep_up()
+            await self.adjust(rows)
+            learners.place(keys_of(rows["learner_id"].drop_null()))
+            items += len(rows) - rows["item_id"].null_count
+        await journal.seal()
+        return len(learners), items
 
     async def _register(self, items: pa.RecordBatch) -> int:
         inventory, items = self._inventory, conform(items, CATALOG)

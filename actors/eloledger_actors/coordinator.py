@@ -68,7 +68,7 @@ class Coordinator:
         self.lanes = Lanes(setup.topology, setup.limits, supervisor, journal, turns, gates, pulse)
         self.reads = Reads(supervisor, writer, inventory, holdings, turns, gates)
         self.controls = Controls(
-            supervisor, journal, inventory, holdings, turns, gates, pulse, self.alarms, self._drop_caches
+            runtime, supervisor, journal, inventory, holdings, turns, gates, pulse, self.alarms, self._drop_caches
         )
 
     @classmethod

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from eloledger_ledger.cut import Cut
-from eloledger_ledger.rows import concat, conform, repeated, with_columns
+from eloledger_ledger.rows import BATCH_ROWS, conform, repeated, with_columns
 from eloledger_model.arrays import opaque
 from eloledger_model.compiled import kernel
 from eloledger_model.rating import start_learner
@@ -21,31 +21,39 @@ from eloledger_replay.reading import rated_rows
 from eloledger_replay.rebuild import Rebuild
 
 
-def adjustments_without(cut: Cut, item_ids: Collection[str]) -> pa.RecordBatch:
+def adjustments_without(cut: Cut, item_ids: Collection[str]) -> Iterator[pa.RecordBatch]:
+    """Replays at once. The adjustments are then made a batch at a time, as there may be one for every state."""
     actual = Rebuild(cut.manifest.versions, keep_names=True)
     wanted = Counterfactual(cut.manifest.versions, without_items=item_ids)
     for rows in rated_rows(cut):
         actual.advance(rows)
         if len(remaining := wanted.remaining(rows)):
             wanted.advance(remaining)
-    return concat([conform(rows) for rows in _adjustments(actual, wanted)])
+    return filter(len, map(conform, _adjustments(actual, wanted)))
 
 
 def _adjustments(actual: Rebuild, wanted: Rebuild) -> Iterator[pa.RecordBatch]:
     for side, table in actual.ratings.tables._asdict().items():
-        now, states = table.states, getattr(wanted.ratings.tables, side).get(table.keys)
-        if side == "learner":  # Some have answered nothing else.
-            _start_learners(actual.ratings.rulebook, states)
-        if side != "skill":  # The answers were given, and stay in the totals. They are no practice in a skill, though.
-            states["attempts"] = now["attempts"]
-        moved = now.view(opaque(now.itemsize)) != states.view(opaque(now.itemsize))
-        if side != "skill":  # Neither a voided item nor the state that rows without an id point to is touched.
-            moved &= (now["error"] != 0) & (states["error"] != 0)
-        slots = np.flatnonzero(moved)
-        columns = item_columns(states[slots]) if side == "item" else {"state": encode_states(states.take(slots))}
-        for name, text in (("kind", f"{side}_adjustment"), ("selection", VOID)):
-            columns[name] = repeated(text, pa.string(), len(slots))
-        yield with_columns(actual.names(side).take(slots), columns)
+        names = actual.names(side)
+        for start in range(0, len(table), BATCH_ROWS):
+            part = slice(start, start + BATCH_ROWS)
+            states = getattr(wanted.ratings.tables, side).get(table.keys[part])
+            if side == "learner":  # Some have answered nothing else.
+                _start_learners(actual.ratings.rulebook, states)
+            yield _moves(side, names[part], table.states[part], states)
+
+
+def _moves(side: str, names: pa.RecordBatch, now: Array, states: Array) -> pa.RecordBatch:
+    if side != "skill":  # The answers were given, and stay in the totals. They are no practice in a skill, though.
+        states["attempts"] = now["attempts"]
+    moved = now.view(opaque(now.itemsize)) != states.view(opaque(now.itemsize))
+    if side != "skill":  # Neither a voided item nor the state that rows without an id point to is touched.
+        moved &= (now["error"] != 0) & (states["error"] != 0)
+    slots = np.flatnonzero(moved)
+    columns = item_columns(states[slots]) if side == "item" else {"state": encode_states(states.take(slots))}
+    for name, text in (("kind", f"{side}_adjustment"), ("selection", VOID)):
+        columns[name] = repeated(text, pa.string(), len(slots))
+    return with_columns(names.take(slots), columns)
 
 
 def item_columns(states: Array) -> dict[str, pa.Array]:
