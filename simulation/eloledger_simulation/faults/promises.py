@@ -40,6 +40,7 @@ class Witness:
         self.readings: list[Reading] = []
         self.erasing: set[str] = set()
         self.erased: set[str] = set()
+        self.voiding: set[str] = set()
         self.registered: set[str] = set()
         self._applied: set[Identity] = set()
 
@@ -50,7 +51,9 @@ class Witness:
         for row in results.to_pylist():
             status, reason, identity = row.pop("status"), row.pop("reason"), (row["learner_id"], row["attempt_id"])
             if status == "rejected":
-                require("erased" in reason and identity[0] in self.erasing, f"{identity} was rejected: {reason}")
+                erased = "erased" in reason and identity[0] in self.erasing
+                voided = "voided" in reason and row["item_id"] in self.voiding and identity not in self.acknowledged
+                require(erased or voided, f"{identity} was rejected: {reason}")
                 continue
             require(identity[0] not in erased_before, f"{identity} was taken after its learner was erased")
             require(status != "applied" or identity not in self._applied, f"{identity} was applied twice")
@@ -70,9 +73,10 @@ class Witness:
         for rows in cut.batches():
             steps = pa.record_batch(step_columns(rebuild.advance(rows), all_nullable=True))
             require(steps.columns == rows.select(steps.schema.names).columns, "replay gives other numbers")
-            stored += [row for row in rows.select(_COLUMNS).to_pylist() if row["attempt_id"] is not None]
-        by_identity = {(row["learner_id"], row["attempt_id"]): row for row in stored}
-        require(len(by_identity) == len(stored), "an attempt is in the ledger twice")
+            stored += [row for row in rows.select(_COLUMNS).to_pylist() if row["learner_id"] is not None]
+        attempts = [row for row in stored if row["attempt_id"] is not None]
+        by_identity = {(row["learner_id"], row["attempt_id"]): row for row in attempts}
+        require(len(by_identity) == len(attempts), "an attempt is in the ledger twice")
         for identity, row in acknowledged.items():
             require(identity[0] in self.erasing or by_identity.get(identity) == row, f"{identity} was lost or changed")
         return stored, rebuild.totals()
@@ -81,13 +85,13 @@ class Witness:
         stored, replayed = self.check_cut(cut, self.acknowledged)
         require(live == replayed, f"the shards hold {live}, and the ledger {replayed}")
         require(not cut.unsealed, "closing left rows unsealed")
-        wanted = [identity for identity in dict.fromkeys(self.order) if identity[0] not in self.erasing]
+        wanted = [it for it in dict.fromkeys(self.order) if it in self.acknowledged and it[0] not in self.erasing]
         identities = [(row["learner_id"], row["attempt_id"]) for row in stored]
         require([it for it in identities if it in wanted] == wanted, "one caller's attempts are out of order")
         counts: Counter[str] = Counter()
         history = set()
         for row in stored:
-            counts[row["learner_id"]] += 1
+            counts[row["learner_id"]] += row["attempt_id"] is not None
             history.add(Reading(row["learner_id"], counts[row["learner_id"]], row["learner_rating_after"]))
         for reading in self.readings:
             durable = reading in history or not reading.attempts or reading.learner_id in self.erasing
