@@ -96,10 +96,10 @@ class Inventory:
         """Adding one item costs as much as adding a thousand, so new ones wait until somebody looks."""
         if self._unmet:
             (attempts, keys, states), self._unmet = zip(*self._unmet, strict=True), []
-            known = len(self._bank.items)
+            known, all_keys = len(self._bank.items), joined(keys)
             self._newcomers.append(self.meet(concat([conform(rows, NEWCOMER) for rows in attempts])))
-            new = np.flatnonzero(self._bank.items.find(joined(keys)) >= known)
-            self._bank.update(joined(keys).take(new), joined(states).take(new))
+            new = np.flatnonzero(self._bank.items.find(all_keys) >= known)
+            self._bank.update(all_keys.take(new), joined(states).take(new))
 
     def _describe(self, items: pa.RecordBatch) -> None:
         known, self._staircase = len(self.bank.items), None

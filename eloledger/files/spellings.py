@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger.files.edges import may_start_with
-from eloledger.intake.casts import cast_or_null, matching
+from eloledger.intake.casts import cast_all, cast_or_null, matching
 
 T = TypeVar("T")
 
@@ -67,19 +67,15 @@ def present(text: pa.Array) -> pa.Array:
 
 def truths(text: pa.Array) -> pa.Array:
     with suppress(pa.ArrowInvalid):
-        text[:16].cast(pa.bool_())  # Arrow is slow to fail on a long column.
-        return text.cast(pa.bool_())
+        return cast_all(text, pa.bool_())
     return pc.less(pc.index_in(pc.ascii_lower(text), pa.array(_TRUE + _FALSE)), len(_TRUE))
 
 
 def numbers(text: pa.Array, decimal: Convention[str], doubt_points: bool = False) -> pa.Array:
     """`doubt_points` is for files from places where 1.234 may well be over a thousand."""
     if (decimal.choice != "," and not doubt_points) or not pc.match_substring(text, ".").true_count:
-        try:
-            text[:16].cast(pa.float64())
-            return text.cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass
+        with suppress(pa.ArrowInvalid):
+            return cast_all(text, pa.float64())
     text = pc.replace_substring(text, "−", "-")
     doubtful = pc.match_substring_regex(text, _TWO_MEANINGS if doubt_points else _TWO_MEANINGS.replace("[.,]", ","))
     mark = decimal.settle(doubtful, "may have a decimal mark or a thousands mark: say which with --decimal . or ,")

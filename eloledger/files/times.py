@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger.files.spellings import Convention
-from eloledger.intake.casts import UTC, cast_or_null, iso_times, matching, uniform_times
+from eloledger.intake.casts import UTC, cast_all, cast_or_null, iso_times, matching, uniform_times
 from eloledger.intake.rules import EARLIEST_US, LATEST_US
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "excel": 86_400e6}
@@ -38,11 +38,9 @@ def times(text: pa.Array, order: Convention[str], unit: str | None) -> pa.Array:
     if (read := uniform_times(text)) is not None:
         return read
     with suppress(pa.ArrowInvalid):  # Nanoseconds, as a ledger's own clock has them.
-        text[:16].cast(_NANOSECONDS)
-        return text.cast(_NANOSECONDS).cast(UTC, safe=False)
+        return cast_all(text, _NANOSECONDS).cast(UTC, safe=False)
     try:
-        text[:16].cast(pa.float64())
-        return epochs(text.cast(pa.float64()), unit)
+        return epochs(cast_all(text, pa.float64()), unit)
     except pa.ArrowInvalid:
         counts = cast_or_null(matching(text, r"^-?\d+(\.\d*)?$"), pa.float64())
     return pc.coalesce(epochs(counts, unit), _written(pc.ascii_lower(text), order))

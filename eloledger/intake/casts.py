@@ -12,6 +12,12 @@ _CLOCK = r"[T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?"
 _ZONE = r"(Z|[+-]\d\d(:?\d\d)?)$"
 
 
+def cast_all(text: pa.Array, to: pa.DataType) -> pa.Array:
+    """`cast`, tried on a few values first, because Arrow is slow to fail on a long column."""
+    text[:16].cast(to)
+    return text.cast(to)
+
+
 def cast_or_null(values: pa.Array, to: pa.DataType) -> pa.Array:
     """Finds the bad values by halving, so blank out beforehand those that a pattern can find."""
     try:
@@ -32,8 +38,7 @@ def uniform_times(text: pa.Array) -> pa.Array | None:
     """The quick case: every value is ISO 8601, and either all have a zone or none has."""
     for to in (UTC, pa.timestamp("us")):
         with contextlib.suppress(pa.ArrowInvalid):
-            text[:16].cast(to)  # Arrow is slow to fail on a long column.
-            return text.cast(to).cast(UTC)
+            return cast_all(text, to).cast(UTC)
     return None
 
 
