@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from eloledger_ledger.chain import Entry, read_chain
 from eloledger_ledger.head import Sums, head_of
 from eloledger_ledger.rows import conform, one_batch
 from eloledger_ledger.schema import CATALOG
-from eloledger_ledger.segments import Segment, check_file, read_file
+from eloledger_ledger.segments import Segment, check_file, parquet_in, read_file
 from eloledger_ledger.store import Store
 from eloledger_model.errors import InputError
 from eloledger_model.settings import Settings
@@ -92,7 +91,7 @@ class Manifest:
         tables = [CATALOG.empty_table()]
         for _, _, body in self.events("catalog"):
             data = check_file(body["file"], read_file(store, body["file"]), body["blake3"])
-            tables.append(pq.ParquetFile(pa.py_buffer(data)).read().cast(CATALOG))
+            tables.append(parquet_in(data).read(use_threads=False).cast(CATALOG))
         described = conform(one_batch(pa.concat_tables(tables)), CATALOG)
         item = described["item_id"].dictionary_encode()
         latest = np.zeros(len(item.dictionary), np.int64)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import blake3
 import numpy as np
@@ -121,11 +121,19 @@ def check_file(file: str, data: memoryview, expected: str) -> memoryview:
     return data
 
 
+def parquet_in(data: memoryview, **options: Any) -> pq.ParquetFile:
+    """Read it with `use_threads=False` if the program may end soon after.
+
+    An Arrow thread that lets go of Python's memory needs the GIL, and aborts the process if Python is shutting down.
+    """
+    return pq.ParquetFile(pa.py_buffer(data), pre_buffer=False, **options)
+
+
 def row_groups(
     data: memoryview, columns: Sequence[str] | None = None, dictionaries: Sequence[str] = ()
 ) -> Iterator[pa.RecordBatch]:
     """A segment's rows in order. The columns in `dictionaries` come dictionary-encoded, which is faster."""
-    file = pq.ParquetFile(pa.py_buffer(data), read_dictionary=dictionaries)
+    file = parquet_in(data, read_dictionary=dictionaries)
     for group in range(file.num_row_groups):
         yield one_batch(file.read_row_group(group, columns, use_threads=False))
 
@@ -133,7 +141,7 @@ def row_groups(
 def rows_at(name: str, data: memoryview, stamps: Array) -> Iterator[pa.RecordBatch]:
     """The rows with these stamps, which ascend. Only their row groups are read, and checked."""
     try:
-        file = pq.ParquetFile(pa.py_buffer(data), page_checksum_verification=True)
+        file = parquet_in(data, page_checksum_verification=True)
         column = file.schema.names.index("recorded_at")
         for group in range(file.num_row_groups):
             span = file.metadata.row_group(group).column(column).statistics

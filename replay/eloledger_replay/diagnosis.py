@@ -2,10 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from eloledger_ledger.rows import conform
-from eloledger_ledger.segments import Segment, encode, file_hash, fingerprint, row_groups
+from eloledger_ledger.segments import Segment, encode, file_hash, fingerprint, parquet_in, row_groups
 from eloledger_replay.findings import DAMAGE, TAMPERING, Finding
 
 UNREADABLE = (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException)
@@ -42,7 +41,7 @@ def unlike_its_fingerprint(segment: Segment, data: memoryview) -> Finding | None
 
 
 def _broken_page(name: str, data: memoryview) -> Finding | None:
-    file, first = pq.ParquetFile(pa.py_buffer(data), page_checksum_verification=True), 0
+    file, first = parquet_in(data, page_checksum_verification=True), 0
     for group in range(file.num_row_groups):
         count = file.metadata.row_group(group).num_rows
         for column in file.schema_arrow.names:

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.rows import concat, conform, one_batch
 from eloledger_ledger.schema import ROW
-from eloledger_ledger.segments import Segment
+from eloledger_ledger.segments import Segment, parquet_in
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.state import Array
 from eloledger_replay.diagnosis import UNREADABLE
@@ -66,9 +66,9 @@ def _fetch(cut: Cut, columns: list[str], segment: Segment, group: int, rows: Arr
 
 @contextmanager
 def _opened(cut: Cut, segment: Segment) -> Iterator[pq.ParquetFile]:
-    data, name = pa.py_buffer(cut.unchecked(segment)), segment.file
+    data, name = cut.unchecked(segment), segment.file
     try:
-        file = pq.ParquetFile(data, read_dictionary=["kind"], page_checksum_verification=True)
+        file = parquet_in(data, read_dictionary=["kind"], page_checksum_verification=True)
         if file.metadata.num_rows != segment.rows:
             raise DamagedLedgerError(f"{name} does not have the number of rows that the chain says.", name)
         yield file
