@@ -15,7 +15,7 @@ from eloledger_model.keys import keys_of
 from eloledger_model.priors import level_difficulty, prior_error
 from eloledger_model.settings import Settings
 from eloledger_model.state import ITEM, Array
-from eloledger_model.table import MISSING, Table
+from eloledger_model.table import MISSING, Distinct, Table
 
 _CONTEXT = {"scale": "scale", "a": "discrimination", "untimed": "untimed"}
 
@@ -28,7 +28,7 @@ class Catalog:
 
     def lookup(self, keys: Array) -> pa.RecordBatch:
         """Each item's description, which is all null for one that is not registered."""
-        return self._items.take(self._slots(keys))
+        return self._items.take(_or_null(self._index.find(keys)))
 
     def changes(self, items: pa.RecordBatch) -> pa.RecordBatch:
         """The whole new descriptions of the items that these would change. A null leaves a field as it is."""
@@ -57,11 +57,12 @@ class Catalog:
             starts["error"][known] = prior_error(settings, given)
         return starts
 
-    def additions(self, rows: Columns, keys: Array) -> Columns:
+    def additions(self, rows: Columns, items: Distinct) -> Columns:
         """The columns that the catalog adds to these attempts, or fills in."""
         if not self._known:
             return {}
-        slots, added, filled = self._slots(keys), {}, np.zeros(len(keys), np.int8)
+        slots = _or_null(items.by_row(self._index.find(items.keys)))
+        added, filled = {}, np.zeros(len(items.slots), np.int8)
         for bit, name in enumerate(FILLABLE):
             if name in self._known and ((given := column(rows, name)) is None or given.null_count):
                 known = selected(self._known[name], slots)
@@ -71,11 +72,6 @@ class Catalog:
             added["filled"] = wrapped(filled, pa.int8())
         return added | {_CONTEXT[name]: selected(self._known[name], slots) for name in _CONTEXT if name in self._known}
 
-    def _slots(self, keys: Array) -> Array | pa.Array:
-        """With null for an item that is not registered."""
-        slots = self._index.find(keys)
-        return pa.array(slots, mask=missing) if np.count_nonzero(missing := slots == MISSING) else slots
-
     def _level_means(self, states: Table) -> dict[str, float]:
         """Summed in the order of registration, so that the same history always gives the same bits."""
         now = states.get(self._index.keys)
@@ -84,6 +80,11 @@ class Catalog:
         codes = levels.indices.to_numpy()
         means = np.bincount(codes, now["difficulty"][rated]) / np.bincount(codes)
         return dict(zip(levels.dictionary.to_pylist(), means.tolist(), strict=True))
+
+
+def _or_null(slots: Array) -> Array | pa.Array:
+    """With null for an item that is not registered."""
+    return pa.array(slots, mask=missing) if np.count_nonzero(missing := slots == MISSING) else slots
 
 
 def _is_valid(values: pa.Array) -> Any:

@@ -140,8 +140,10 @@ class Coordinator:
         self._holdings.hand_back()
 
     async def _seal(self, _: str) -> None:
-        self._since_seal = 0
-        await self.journal.seal()
+        busy, self._since_seal = self._since_seal >= self.setup.limits.segment_rows, 0
+        await self.journal.seal(more_coming=busy)
+        if busy:
+            self.alarms.ring_within(_SEAL, self.setup.limits.quiet_seconds)
 
     async def _snapshot(self, alarm: str) -> None:
         self._since_snapshot = 0

@@ -10,6 +10,7 @@ import socket
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from eloledger_actors.committing import make_commit
@@ -17,6 +18,7 @@ from eloledger_actors.item_shard import ItemShard
 from eloledger_actors.learner_shard import LearnerShard
 from eloledger_actors.messages import Charter, Commit, Committed, Place
 from eloledger_actors.shard import Shard
+from eloledger_ledger.log import LARGE_ROWS
 from eloledger_ledger.store import FolderStore, Store
 from eloledger_model.errors import EloledgerError
 
@@ -171,9 +173,12 @@ class Runtime:
 
     async def commit(self, store: Store, commit: Commit, place: Place) -> Committed:
         """A disk syncs in less time than a thread takes to wake, and hand back."""
-        if isinstance(store, FolderStore):
+        if not isinstance(store, FolderStore):
+            return await self.offload(make_commit, store, commit, place)
+        if len(commit.answers) < LARGE_ROWS:
             return make_commit(store, commit, place)
-        return await self.offload(make_commit, store, commit, place)
+        with ThreadPoolExecutor(1) as beside:
+            return make_commit(store, commit, place, beside)
 
     def on_every_machine(self, work: Callable[[], None]) -> None:
         """Does work wherever a shard may have kept its cache. This blocks, so it is for `offload`."""

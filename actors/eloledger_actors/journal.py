@@ -24,12 +24,14 @@ T = TypeVar("T")
 _UNKNOWN_ROW = "the repeat index names a row that the ledger does not have"
 
 
-@dataclass
+@dataclass(eq=False)
 class Log:
     name: str
     size: int = 0
     last_stamp: int = 0
     closed: bool = False
+    reusable: bool = False
+    """Only the coordinator has written to it, and has finished. A shard that was given up on may still be writing."""
 
 
 class Journal:
@@ -44,6 +46,7 @@ class Journal:
         """The committed frames that are not in Parquet yet, oldest first, each with its first stamp."""
         self._logs: list[Log] = []
         self._idle_logs: dict[ShardName | None, Log] = {}
+        self._spare_log: Log | None = None
         self._serials = itertools.count()
 
     @property
@@ -61,15 +64,18 @@ class Journal:
 
     def take_log(self, shard: ShardName | None, stamp: int) -> tuple[Log, Place]:
         """A log for one commit. It is used again only if `committed` hands it back."""
-        log = self._idle_logs.pop(shard, None)
+        log, spare = self._idle_logs.pop(shard, None), None
         if log is None or log.closed:
-            log = Log(log_name(self.writer.epoch, next(self._serials)))
+            if shard is None and self._spare_log:
+                spare, self._spare_log = self._spare_log, None
+                spare.last_stamp, spare.reusable = stamp, False  # Its name is not deleted from under the commit.
+            log = Log(log_name(self.writer.epoch, next(self._serials), reused=spare is not None))
             self._logs.append(log)
-        log.last_stamp = max(log.last_stamp, stamp)
-        return log, Place(log.name, log.size, self.writer.fence)
+        log.last_stamp, log.reusable = max(log.last_stamp, stamp), False
+        return log, Place(log.name, log.size, self.writer.fence, spare.name if spare else None)
 
     def committed(self, shard: ShardName | None, log: Log, stamp: int, rows: pa.RecordBatch, frame_bytes: int) -> None:
-        log.size += frame_bytes
+        log.size, log.reusable = log.size + frame_bytes, shard is None
         self._idle_logs[shard] = log
         self._in_flight.remove(stamp)
         bisect.insort(self.unsealed, (stamp, rows), key=_stamp)
@@ -94,8 +100,11 @@ class Journal:
         async with self._writing:
             return await self._runtime.offload(work, *arguments)
 
-    async def seal(self) -> None:
-        """Seals every row that has no turn in flight before it, and deletes the logs that are then of no use."""
+    async def seal(self, *, more_coming: bool = False) -> None:
+        """Seals every row that has no turn in flight before it, and deletes the logs that are then of no use.
+
+        With `more_coming`, one of them is kept for the next log to take over.
+        """
         async with self._writing:
             horizon = min(self._in_flight, default=self.last_stamp)
             count = bisect.bisect_right(self.unsealed, horizon, key=_stamp)
@@ -106,6 +115,9 @@ class Journal:
                 del self.unsealed[:count]
                 self.unsealed_rows -= sum(map(len, frames))
             spent = [log for log in self._logs if log.closed and log.last_stamp <= self.writer.manifest.sealed_through]
+            reusable = [log for log in spent if log.reusable and more_coming]
+            self._spare_log = max(reusable, key=lambda log: log.size, default=None)
+            spent = [log for log in spent if log is not self._spare_log]
             await self._runtime.offload(self._tidy, tuple(log.name for log in spent))
             self._logs = [log for log in self._logs if log not in spent]
 
@@ -116,7 +128,7 @@ class Journal:
             async with self._writing:  # The seal that is under way may be enough.
                 still_behind = self.unsealed_rows >= most_rows
             if still_behind:
-                await self.seal()
+                await self.seal(more_coming=True)
 
     def _tidy(self, spent_logs: tuple[str, ...]) -> None:
         store = self.writer.store

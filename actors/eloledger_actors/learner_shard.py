@@ -54,7 +54,7 @@ class LearnerShard(Shard):
             most_resident = share_bytes // sum(map(resident_bytes, _SIDES.values()))
         for side, state in _SIDES.items():
             self._states[side] = States(self._cache, state, most_resident, parts.get(side, []))
-        self._index = RepeatIndex(self._cache, limits.index_rows, parts.get("index", []))
+        self._index = RepeatIndex(self._cache, limits.index_rows, parts.get("index", []), self.charter.name.among)
 
     def _save(self) -> dict[str, list[Saved]]:
         self._index.save()
@@ -67,9 +67,8 @@ class LearnerShard(Shard):
         if not mine.any():
             return
         rows, learners = rows.filter(mine), learners.take(np.flatnonzero(mine))
-        names = names_in(columns := columns_of(rows), learners)
-        keys = state_keys(columns, names, versions[0].rating_per)
-        (learner_keys, learner_slots), (skill_keys, skill_slots) = distinct(keys.learner), distinct(keys.skill)
+        names = names_in(columns := columns_of(rows), distinct(learners))
+        (learner_keys, learner_slots), (skill_keys, skill_slots), _ = state_keys(columns, names, versions[0].rating_per)
         items = np.zeros(len(rows), ITEM)
         for name in ("difficulty", "error"):
             items[name] = rows[f"item_{name}_before"].to_numpy(zero_copy_only=False)

@@ -12,6 +12,7 @@ from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import Positions, ShardName, Topology, share_of
 from eloledger_model.answers import Sides
 from eloledger_model.state import Array
+from eloledger_model.table import Distinct
 
 _LARGE_ROWS = 2048
 
@@ -26,10 +27,10 @@ class Loans:
         self._shown: dict[ShardName, Positions] = {}
         self._answers: dict[ShardName, asyncio.Future[Loan]] = {}
 
-    def ask(self, wanted: Wanted, learners: Array, attempts: Array | None) -> None:
+    def ask(self, wanted: Wanted, learners: Distinct, attempts: Array | None) -> None:
         """Raises `ShardLostError` if an owner is away."""
         supervisor, self._wanted = self._supervisor, wanted
-        of_learners = self._topology.route("learner", learners)
+        of_learners = self._topology.route("learner", *learners)
         names = (*of_learners, *self._topology.route("item", self.keys.item))
         self._owners = {name: supervisor.host(name) for name in names if name in supervisor.posts}
         self._shown = {} if attempts is None else of_learners

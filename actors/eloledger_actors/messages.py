@@ -51,6 +51,8 @@ class Place(NamedTuple):
     log: str
     offset: int
     fence: Fence
+    spent_log: str | None = None
+    """The log whose file a new one takes over."""
 
 
 class Committed(NamedTuple):

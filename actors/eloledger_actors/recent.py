@@ -10,7 +10,7 @@ import numpy as np
 from eloledger_actors.runs import CHUNK_RECORDS
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.keys import KEY, Word
-from eloledger_model.prefetch import ROWS_AHEAD, prefetch
+from eloledger_model.machine import ROWS_AHEAD, prefetch
 from eloledger_model.state import Array
 
 

@@ -16,13 +16,14 @@ from eloledger_model.compiled import formula, kernel
 from eloledger_model.digest import hash_ranges
 from eloledger_model.errors import StorageError
 from eloledger_model.keys import KEY, Word
-from eloledger_model.prefetch import ROWS_AHEAD, prefetch
+from eloledger_model.machine import ROWS_AHEAD, prefetch
 from eloledger_model.state import Array, record
 
 # The filter is rebuilt whenever it is down to the fewest bits for each attempt.
 _MOST_BITS, _FEWEST_BITS = 27, 18
-_SMALL_FILTER_BITS = 1 << 27
-"""Up to this size the filter's memory is no concern, and it grows sixteenfold."""
+_SMALL_FILTER_BITS = 1 << 28
+"""Up to this size, in all the shards together, the filters' memory is no concern, and they grow by leaps."""
+_LEAP = 256
 _BLOCK_WORDS = 8
 _BLOCK = record(words=("u8", _BLOCK_WORDS))
 
@@ -30,9 +31,9 @@ _BLOCK = record(words=("u8", _BLOCK_WORDS))
 class RepeatIndex:
     """An entry has the shape of a key: 64 bits of the attempt's, with its stamp in place of the owner."""
 
-    def __init__(self, cache: Cache, most_recent: int, saved: list[Saved]) -> None:
+    def __init__(self, cache: Cache, most_recent: int, saved: list[Saved], shards: int = 1) -> None:
         self.runs = Runs(cache, KEY, saved, merged_at_once=8)
-        self._most_recent = most_recent
+        self._most_recent, self._small_bits = most_recent, _SMALL_FILTER_BITS // max(shards, 2)
         self._recent = Recent(0)
         self._rebuild_filter()
 
@@ -48,7 +49,7 @@ class RepeatIndex:
     def add(self, hashes: Array, stamps: Array) -> None:
         """Passes over those whose stamp is 0."""
         if (needed := len(self._recent) + len(hashes)) > self._recent.capacity:
-            self._recent = self._recent.grown(max(needed, min(8 * needed, self._most_recent)))
+            self._recent = self._recent.grown(max(needed, min(32 * needed, self._most_recent)))
         self._recent.add(hashes, stamps)
         self._filtered += _admit(self._filter, hashes, stamps)
         if len(self._recent) >= self._most_recent:
@@ -65,8 +66,8 @@ class RepeatIndex:
 
     def _rebuild_filter(self) -> None:
         self._filtered = len(self.runs) + len(self._recent)
-        least = max(self._filtered, self._most_recent)
-        bits = max(least * _MOST_BITS, min(16 * self._filtered * _FEWEST_BITS, _SMALL_FILTER_BITS))
+        least = max(self._filtered, self._most_recent // 32)
+        bits = max(least * _MOST_BITS, min(_LEAP * self._filtered * _MOST_BITS, self._small_bits))
         self._filter = np.zeros(1 + bits // (8 * _BLOCK.itemsize), _BLOCK)
         saved = (entries for low, high in hash_ranges(len(self.runs)) for entries in self.runs.between(low, high))
         for entries in itertools.chain(self._recent.in_order(), saved):

@@ -9,7 +9,7 @@ from eloledger_ledger.manifest import Manifest
 from eloledger_model.columns import Columns, column
 from eloledger_model.keys import KEY, keys_of
 from eloledger_model.state import Array
-from eloledger_model.table import Table
+from eloledger_model.table import Distinct, Table
 
 _FLAG = np.dtype(np.bool_)
 
@@ -36,6 +36,9 @@ class Flags:
     def of(self, learners: Array) -> Array:
         return self._table.get(learners) if self else np.zeros(len(learners), _FLAG)
 
+    def by_row(self, rows: Distinct) -> Array:
+        return rows.by_row(self._table.get(rows.keys)) if self else np.zeros(len(rows.slots), _FLAG)
+
 
 class Roster:
     def __init__(self, manifest: Manifest) -> None:
@@ -43,8 +46,12 @@ class Roster:
         voided = pa.array([entry.body["item"] for entry in manifest.events("void")], pa.string())
         self.voided = Flags(to_hex(keys_of(voided)))
 
-    def additions(self, rows: Columns, learners: Array) -> Columns:
-        if not (self.untimed and (untimed := self.untimed.of(learners)).any()):
+    def refusals(self, learners: Distinct, items: Distinct) -> tuple[Array, Array]:
+        """For each row, whether its learner is erased, and whether its item is void."""
+        return self.erased.by_row(learners), self.voided.by_row(items)
+
+    def additions(self, rows: Columns, learners: Distinct) -> Columns:
+        if not (self.untimed and (untimed := self.untimed.by_row(learners)).any()):
             return {}
         if (by_item := column(rows, "untimed")) is not None:
             untimed |= by_item.fill_null(False).to_numpy(zero_copy_only=False)

@@ -56,8 +56,8 @@ class Topology:
         """The shards that run whether or not they own anything."""
         return _shards(kind, self.among(kind))
 
-    def route(self, kind: str, keys: Array) -> dict[ShardName, Positions]:
-        """Which of the keys each shard owns. Shards that own none are left out."""
+    def route(self, kind: str, keys: Array, slots: Positions = ALL) -> dict[ShardName, Positions]:
+        """Which of the keys each shard owns, or which of the `slots` that point to them. Others are left out."""
         among = self.among(kind)
         if not len(keys):
             return {}
@@ -67,7 +67,8 @@ class Topology:
             return {ShardName(kind, keys["owner"].item() % among, among): ALL}
         numbers = keys["owner"] % np.uint64(among)
         names = _shards(kind, among) or [ShardName(kind, number, among) for number in np.unique(numbers).tolist()]
-        return {name: positions for name in names if len(positions := (numbers == name.number).nonzero()[0])}
+        shares = ((name, share_of(numbers == name.number, slots).nonzero()[0]) for name in names)
+        return {name: positions for name, positions in shares if len(positions)}
 
 
 @functools.cache

@@ -25,12 +25,14 @@ from eloledger_actors.roster import Roster
 from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import ShardName, Topology
 from eloledger_actors.verdicts import Verdicts
+from eloledger_ledger.log import as_logged
 from eloledger_model.answers import Sides, answers_of, names_in, state_keys
+from eloledger_model.coding import distinct_ids
 from eloledger_model.columns import Columns, batch_of, columns_of
-from eloledger_model.keys import attempt_keys, keys_of
+from eloledger_model.keys import attempt_keys
 from eloledger_model.settings import rulebook
 from eloledger_model.state import Array
-from eloledger_model.table import distinct
+from eloledger_model.table import Distinct
 
 
 @dataclass
@@ -68,18 +70,19 @@ class Turns:
 
     async def rate(self, given: pa.RecordBatch, committer: ShardName | None, *, hurried: bool) -> pa.RecordBatch:
         """Returns a result for each attempt. A `hurried` turn gives up on a shard that is slow to lend."""
-        rows = columns_of(given)
-        learners, items = keys_of(rows["learner_id"]), keys_of(rows["item_id"])
-        rows |= self._inventory.catalog.additions(rows, items)
-        rows |= self.roster.additions(rows, learners)
-        names, attempts = names_in(rows, learners, items), attempt_keys(learners, rows["attempt_id"])
+        rows = as_logged(plain := columns_of(given))
+        learners, items = distinct_ids(rows["learner_id"]), distinct_ids(rows["item_id"])
+        added = self._inventory.catalog.additions(plain, items)
+        added |= self.roster.additions(plain | added, learners)
+        plain, rows = plain | added, rows | as_logged(added)
+        names, attempts = names_in(rows, learners, items), attempt_keys(learners.by_row(), rows["attempt_id"])
         loans, slots = self._prepare(rows, names)
         try:
             loans.ask(self._holdings.look_up(loans.keys._asdict()), learners, attempts)
             answers = answers_of(rows, slots, names)  # While the shards are at work.
             states, suspects = await loans.arrival(hurried=hurried)
             stored = await self._journal.rows_at(suspects) if len(suspects) else None
-            verdicts = Verdicts(attempts, stored, self.roster.erased.of(learners), self.roster.voided.of(items))
+            verdicts = Verdicts(attempts, stored, *self.roster.refusals(learners, items))
         except BaseException:
             loans.settle()
             raise
@@ -88,10 +91,11 @@ class Turns:
             self._journal.writer.check()
             return verdicts.results(given, {})
         if not verdicts.all_new:
-            rows, answers = columns_of(batch_of(rows).take(new)), answers.take(new)
+            plain, answers = columns_of(batch_of(plain).take(new)), answers.take(new)
+            rows = as_logged(plain)  # Coded afresh, or the name of an erased learner would be written.
         commit = self._stamp(rows, answers, states)
         stamps = verdicts.stamps(commit.stamp)
-        return verdicts.results(given, await self._commit(_Stamped(commit, committer, loans, stamps)))
+        return verdicts.results(given, await self._commit(_Stamped(commit, committer, loans, stamps)) | plain)
 
     async def adjust(self, adjustments: pa.RecordBatch) -> None:
         """Commits rows that set states."""
@@ -115,13 +119,11 @@ class Turns:
                     del self._in_doubt[0]
                 self._pulse.set_trouble(None)
 
-    def _prepare(self, rows: Columns, names: Sides[Array]) -> tuple[Loans, Sides[Array]]:
+    def _prepare(self, rows: Columns, names: Sides[Distinct]) -> tuple[Loans, Sides[Array]]:
         if ended := self._journal.writer.ended:  # Its last entry may stand, and have changed how rows are rated.
             raise ended
-        row_keys = state_keys(rows, names, self._versions[0].rating_per)
-        learner, item = distinct(row_keys.learner), distinct(row_keys.item)
-        skill = learner if row_keys.skill is row_keys.learner else distinct(row_keys.skill)
-        keys, slots = Sides(learner[0], skill[0], item[0]), Sides(learner[1], skill[1], item[1])
+        learner, skill, item = state_keys(rows, names, self._versions[0].rating_per)
+        keys, slots = Sides(learner.keys, skill.keys, item.keys), Sides(learner.slots, skill.slots, item.slots)
         return Loans(self._supervisor, self._topology, next(self._numbers), keys), slots
 
     def _stamp(self, rows: Columns, answers: Array, states: Sides[Array]) -> Commit:

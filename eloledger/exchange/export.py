@@ -111,7 +111,7 @@ def _attempts(cut: Cut, progress: Progress) -> Iterator[pa.RecordBatch]:
             columns["rating_scope"] = rows["scale"] if rating_per == "domain" else first_skills(rows["skill_ids"])
         for side, owners in ((LEARNER, keys.learner), (ITEM, keys.item)):
             columns[f"{side.name}_adjusted_from"] = _adjusted_from(
-                rows, kinds, side, tracks[side].place(owners), tracks[side]
+                rows, kinds, side, tracks[side].place_rows(owners), tracks[side]
             )
         attempts = conform(pa.record_batch(columns), SCHEMA)
         if len(attempts := attempts.filter(kinds == ATTEMPT) if kinds.any() else attempts):

@@ -46,9 +46,7 @@ def attempts_from(data: Any) -> Intake:
     if type(few) is list and 0 < len(few) <= _FEW_ROWS and (plain := _plain_attempts(few)) is not None:
         return Intake(plain, None)
     rows, reasons = _checked(data, ATTEMPTS)
-    # Copied, because the caller may reuse its arrays long before the rows are sealed.
-    pieces = (rows.slice(start, BATCH_ROWS).to_batches() for start in range(0, len(rows), BATCH_ROWS))
-    rows = pa.Table.from_batches(list(map(pa.concat_batches, pieces)), rows.schema)
+    rows = pa.table(list(map(_own, rows.columns)), schema=rows.schema)
     return Intake(rows, pa.array(map(reasons.get, range(len(rows))), pa.string()) if reasons else None)
 
 
@@ -74,6 +72,17 @@ def repeated(ids: pa.ChunkedArray) -> tuple[int, int] | None:
             if seen.setdefault(value, row) != row:
                 return seen[value], row
     return None
+
+
+def _own(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A copy, because the caller may reuse its NumPy arrays while we need the rows. Arrow's text never changes.
+
+    A little text is copied too, or it might keep alive the large array that it was cut from.
+    """
+    if values.type == pa.string() and len(values) >= _SMALL_CHUNK_ROWS:
+        return values
+    pieces = (values.slice(start, BATCH_ROWS).chunks for start in range(0, len(values), BATCH_ROWS))
+    return pa.chunked_array(list(map(pa.concat_arrays, pieces)), values.type)
 
 
 def _all_valid(data: Any, layout: Layout) -> pa.Table:

@@ -53,7 +53,9 @@ class _Search:
     def in_frames(self, frames: Sequence[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for end in range(len(frames), 0, -_FRAMES_AT_ONCE):
             some = [rows for rows in frames[max(end - _FRAMES_AT_ONCE, 0) : end] if "learner_id" in rows.schema.names]
-            learners = pa.chunked_array([rows["learner_id"] for rows in some], pa.string()).combine_chunks()
+            learners = pa.chunked_array(
+                [rows["learner_id"].cast(pa.string()) for rows in some], pa.string()
+            ).combine_chunks()
             found = pc.indices_nonzero(pc.equal(learners, self._learner)).to_numpy()
             for frame in np.unique(np.searchsorted(np.cumsum(list(map(len, some))), found, "right"))[::-1]:
                 yield self._own(conform(some[frame]))

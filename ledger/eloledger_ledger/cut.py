@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from eloledger_ledger.log import LOGS, epoch_of, read_frames
+from eloledger_ledger.log import LOGS, epoch_of, read_commits
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.rows import BATCH_ROWS, between, concat, conform, stamps_of
 from eloledger_ledger.schema import ROW
@@ -110,7 +110,7 @@ def _frames_in(store: Store, log: str) -> list[pa.RecordBatch]:
     seen = None
     while True:
         try:
-            return list(read_frames(log, store.read_log(log)))
+            return list(read_commits(log, store.read_log(log)))
         except DamagedLedgerError as error:
             if seen == str(error):
                 raise

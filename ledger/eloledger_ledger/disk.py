@@ -28,8 +28,8 @@ class File(Protocol):
 class Disk(Protocol):
     """Nothing is durable until it is synced: a file's bytes through the file, and its name through its folder."""
 
-    def open(self, path: Path, offset: int) -> AbstractContextManager[File]:
-        """For writing from `offset` on. At 0 the file is created, and must not exist."""
+    def open(self, path: Path, offset: int | None) -> AbstractContextManager[File]:
+        """For writing from `offset` on. With None the file is created, and must not exist."""
 
     def read(self, path: Path, *, immutable: bool) -> memoryview: ...
 
@@ -62,11 +62,9 @@ class RealFile:
     def write(self, data: Bytes, *, cached: bool) -> None:
         rest = memoryview(data).cast("B")
         if not cached and len(rest) >= LARGE_BYTES and hasattr(os, "O_DIRECT"):
-            # A reader may have the file's present blocks in the page cache, so only new blocks go past it.
-            end = max(os.fstat(self._descriptor).st_size, self._offset)
-            old_bytes = end + -end % BLOCK_BYTES - self._offset
-            self._write(rest[:old_bytes])
-            rest = self._write_blocks(rest[old_bytes:])
+            to_a_boundary = -self._offset % BLOCK_BYTES
+            self._write(rest[:to_a_boundary])
+            rest = self._write_blocks(rest[to_a_boundary:])
         self._write(rest)
 
     def sync(self) -> None:
@@ -116,8 +114,9 @@ _scratch = _Scratch()
 class RealDisk:
     """Files and folders are private to their owner."""
 
-    def open(self, path: Path, offset: int) -> RealFile:
-        return RealFile(os.open(path, os.O_WRONLY | (0 if offset else os.O_CREAT | os.O_EXCL), 0o600), offset)
+    def open(self, path: Path, offset: int | None) -> RealFile:
+        creating = os.O_CREAT | os.O_EXCL if offset is None else 0
+        return RealFile(os.open(path, os.O_WRONLY | creating, 0o600), offset or 0)
 
     def read(self, path: Path, *, immutable: bool) -> memoryview:
         with path.open("rb") as file:

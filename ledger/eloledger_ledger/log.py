@@ -1,28 +1,49 @@
-"""A log is a row of checksummed frames, each holding the rows of one commit. A frame counts whole or not at all."""
+"""A log is a row of checksummed frames. A commit is one frame, or two that share out its columns, and counts whole or
+not at all.
+
+A log may take over the file of a spent one, because a disk syncs old blocks sooner than new ones. Its checksums then
+have a seed of their own, so that what is left of the old frames counts for nothing.
+"""
 
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 import xxhash
 
 from eloledger_ledger.disk import BLOCK_BYTES, Bytes
+from eloledger_ledger.rows import with_columns
+from eloledger_ledger.schema import NAMES
 from eloledger_model.arrays import BYTE
 from eloledger_model.blocks import empty
+from eloledger_model.coding import coded
+from eloledger_model.columns import Columns, columns_of
 from eloledger_model.errors import DamagedLedgerError
 
 LOGS = "logs"
 
+LARGE_ROWS = 32_768
+"""From here on, a commit's bytes cost more than its calls do."""
+
 _FEW_ROWS = 1024
-_SPARE_BYTES = 1 << 16  # for the header, the schema and the padding
 _OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 _MAGIC = b"ELOFRAME"
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _HEADER = struct.Struct("<8sQQ")  # magic, length of the rows, their XXH3-64
+_CONTINUED = {b"continued": b""}
+_REUSED = ".reused.log"
 
 
-def log_name(epoch: int, serial: int) -> str:
-    return f"{LOGS}/{epoch:010}-{serial:010}.log"
+class Frame(NamedTuple):
+    data: Bytes
+    """In whole blocks, so that writing one never touches a block that holds an earlier one."""
+    rows: pa.RecordBatch
+    """For keeping. Many rows are read back from `data`, so that what they came in is freed."""
+
+
+def log_name(epoch: int, serial: int, *, reused: bool = False) -> str:
+    return f"{LOGS}/{epoch:010}-{serial:010}{_REUSED if reused else '.log'}"
 
 
 def epoch_of(log: str) -> int | None:
@@ -41,24 +62,44 @@ def deserialize(data: pa.Buffer | Bytes) -> pa.RecordBatch:
     return pa.ipc.open_stream(data).read_next_batch()
 
 
-def frame(rows: pa.RecordBatch) -> Bytes:
-    """In whole blocks, so that writing one never touches a block that holds an earlier one."""
+def as_logged(rows: Columns) -> Columns:
+    """A large commit has its names coded, which saves a third of its bytes."""
+    return {
+        name: coded(values) if len(values) >= LARGE_ROWS and name in NAMES and not values.null_count else values
+        for name, values in rows.items()
+    }
+
+
+def frame(log: str, rows: pa.RecordBatch, *, continued: bool = False) -> Frame:
+    """A `continued` frame counts only with the next one, which has more columns of the same rows."""
+    rows = rows.replace_schema_metadata(_CONTINUED) if continued else rows
     if len(rows) <= _FEW_ROWS:
         body = b"".join((rows.schema.serialize(), rows.serialize(), _END_OF_STREAM))  # `serialize`, with fewer calls
-        body += bytes(-(_HEADER.size + len(body)) % BLOCK_BYTES)
-        return _header(body) + body
+        body += bytes(_padding(len(body)))
+        return Frame(_header(log, body) + body, rows)
     # A large frame is made in place, so that its rows are copied only this once.
-    whole = empty(pa.ipc.get_record_batch_size(rows) + _SPARE_BYTES, BYTE).data
-    _write_stream(rows, sink := pa.FixedSizeBufferWriter(pa.py_buffer(whole[_HEADER.size :])))
-    sink.write(bytes(-(_HEADER.size + sink.tell()) % BLOCK_BYTES))
-    data = whole[: _HEADER.size + sink.tell()]
-    data[: _HEADER.size] = _header(data[_HEADER.size :])
-    return data
+    _write_stream(rows, measure := pa.MockOutputStream())
+    data = empty(_HEADER.size + measure.size() + _padding(measure.size()), BYTE).data
+    _write_stream(rows, sink := pa.FixedSizeBufferWriter(pa.py_buffer(data[_HEADER.size :])))
+    sink.write(bytes(_padding(sink.tell())))
+    data[: _HEADER.size] = _header(log, data[_HEADER.size :])
+    return Frame(data, deserialize(data[_HEADER.size :]))
 
 
-def held_in(data: Bytes, rows: pa.RecordBatch) -> pa.RecordBatch:
-    """The rows that a frame was made of, for keeping. Many are read from it, so that what they came in is freed."""
-    return rows if len(rows) <= _FEW_ROWS else deserialize(data[_HEADER.size :])
+def read_commits(log: str, data: memoryview) -> Iterator[pa.RecordBatch]:
+    """Stops at a frame that a crash tore. Nothing is appended after one, so a good frame further on means damage."""
+    offset, first = 0, None
+    while (body := _body_at(log, data, offset)) is not None:
+        rows, offset = deserialize(body), offset + _HEADER.size + len(body)
+        if rows.schema.metadata == _CONTINUED:
+            first = rows
+        else:
+            yield rows if first is None else with_columns(first, columns_of(rows))
+            first = None
+    rest, candidate = bytes(data[offset:]), 0
+    while (candidate := rest.find(_MAGIC, candidate + 1)) > 0:
+        if _body_at(log, data, offset + candidate) is not None:
+            raise DamagedLedgerError(f"{log} is damaged: the frame at byte {offset} does not match its checksum.", log)
 
 
 def _write_stream(rows: pa.RecordBatch, sink: pa.NativeFile) -> None:
@@ -67,28 +108,22 @@ def _write_stream(rows: pa.RecordBatch, sink: pa.NativeFile) -> None:
     stream.close()
 
 
-def _header(body: pa.Buffer | Bytes) -> bytes:
-    return _HEADER.pack(_MAGIC, len(body), xxhash.xxh3_64_intdigest(body))
+def _padding(body_bytes: int) -> int:
+    return -(_HEADER.size + body_bytes) % BLOCK_BYTES
 
 
-def read_frames(name: str, data: memoryview) -> Iterator[pa.RecordBatch]:
-    """Stops at a frame that a crash tore. Nothing is appended after one, so a good frame further on means damage."""
-    offset = 0
-    while (body := _body_at(data, offset)) is not None:
-        yield deserialize(body)
-        offset += _HEADER.size + len(body)
-    rest, candidate = bytes(data[offset:]), 0
-    while (candidate := rest.find(_MAGIC, candidate + 1)) > 0:
-        if _body_at(data, offset + candidate) is not None:
-            raise DamagedLedgerError(
-                f"{name} is damaged: the frame at byte {offset} does not match its checksum.", name
-            )
+def _header(log: str, body: pa.Buffer | Bytes) -> bytes:
+    return _HEADER.pack(_MAGIC, len(body), _checksum(log, body))
 
 
-def _body_at(data: memoryview, offset: int) -> memoryview | None:
+def _checksum(log: str, body: pa.Buffer | Bytes) -> int:
+    return xxhash.xxh3_64_intdigest(body, xxhash.xxh3_64_intdigest(log.encode()) if log.endswith(_REUSED) else 0)
+
+
+def _body_at(log: str, data: memoryview, offset: int) -> memoryview | None:
     start = offset + _HEADER.size
     if start > len(data):
         return None
     magic, length, checksum = _HEADER.unpack_from(data, offset)
     body = data[start : start + length]
-    return body if magic == _MAGIC and len(body) == length and xxhash.xxh3_64_intdigest(body) == checksum else None
+    return body if magic == _MAGIC and len(body) == length and _checksum(log, body) == checksum else None

@@ -1,13 +1,14 @@
 """Batches of ledger rows. In flight they leave out the columns that would be all null."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from eloledger_ledger.schema import ROW, STEP
+from eloledger_model.coding import plain_type
 from eloledger_model.columns import Columns, batch_of, columns_of
 from eloledger_model.state import Array
 
@@ -33,12 +34,16 @@ def with_columns(rows: pa.RecordBatch, columns: Mapping[str, pa.Array]) -> pa.Re
 
 
 def conform(rows: pa.RecordBatch, schema: pa.Schema = ROW, **added: pa.Array) -> pa.RecordBatch:
-    """The rows, and any added columns, with exactly the schema's columns."""
+    """The rows, and any added columns, with exactly the schema's columns and types."""
     given, count = columns_of(rows) | added, len(rows)
     columns = [
         given[name] if name in given else repeated(None, schema.field(name).type, count) for name in schema.names
     ]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def whole_rows(batches: Iterable[pa.RecordBatch], schema: pa.Schema = ROW) -> pa.Table:
+    return pa.Table.from_batches([conform(rows, schema) for rows in batches], schema)
 
 
 def concat(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
@@ -48,7 +53,7 @@ def concat(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     try:
         return pa.concat_batches(batches)
     except pa.ArrowInvalid:
-        schema = pa.unify_schemas([batch.schema for batch in batches])
+        schema = pa.schema({field.name: plain_type(field.type) for batch in batches for field in batch.schema})
         return pa.concat_batches([conform(batch, schema) for batch in batches])
 
 

@@ -33,7 +33,7 @@ class S3Store:
     def create(self, name: str, chunks: Iterable[Bytes]) -> None:
         self._bucket.put(name, b"".join(chunks))
 
-    def append(self, log: str, offset: int, frame: Bytes) -> None:
+    def append(self, log: str, offset: int, frame: Bytes, spent_log: str | None = None) -> None:
         self.create(f"{log}.frame-{offset:015}", [frame])
 
     def read(self, name: str) -> memoryview:

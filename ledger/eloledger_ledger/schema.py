@@ -62,6 +62,9 @@ CONTEXT = pa.schema(
 
 ROW = pa.schema([*ATTEMPT, *STEP, *CONTEXT])
 
+NAMES = ("learner_id", "item_id", "skill_ids", "input_method", "session_id", "selection", "scale", "kind")
+"""The columns of text that comes again and again."""
+
 FILLABLE = ("skill_ids", "time_limit_ms", "option_count")
 """Bit n of `filled` says that the nth of these came from the catalog and not from the caller."""
 

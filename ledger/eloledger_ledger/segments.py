@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eloledger_ledger.disk import Bytes
-from eloledger_ledger.rows import BATCH_ROWS, conform, one_batch, selected, stamps_of
-from eloledger_ledger.schema import ROW
+from eloledger_ledger.rows import BATCH_ROWS, conform, one_batch, repeated, selected, stamps_of, whole_rows
+from eloledger_ledger.schema import NAMES, ROW
 from eloledger_ledger.store import Store
 from eloledger_model.arrays import BYTE
 from eloledger_model.blocks import empty
+from eloledger_model.coding import coded
+from eloledger_model.columns import Columns, batch_of, columns_of
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.state import Array
 
@@ -28,6 +30,7 @@ SMALL_ROWS = 32_768
 """A segment with fewer rows may be merged with its neighbours."""
 
 _METADATA_BYTES = 1 << 18
+_TINY_BYTES = 256
 _SPECIAL_ENCODINGS = {
     "attempt_id": "DELTA_BYTE_ARRAY",
     "recorded_at": "DELTA_BINARY_PACKED",
@@ -60,11 +63,10 @@ class Segment(NamedTuple):
 
 def write_segment(store: Store, batches: Sequence[pa.RecordBatch], label: str) -> Segment:
     """`label` makes the name unique."""
-    table = pa.Table.from_batches([conform(rows) for rows in batches])
-    first, last = int(stamps_of(batches[0])[0]), int(stamps_of(batches[-1])[-1])
+    count, first, last = sum(map(len, batches)), int(stamps_of(batches[0])[0]), int(stamps_of(batches[-1])[-1])
     file = f"{SEGMENTS}/{first:019}-{last:019}-{label}.parquet"
-    hashed = write_file(store, file, encode(table))
-    return Segment(file, hashed, len(table), first, last, fingerprint(table) if len(table) < SMALL_ROWS else None)
+    hashed = write_file(store, file, encode(batches))
+    return Segment(file, hashed, count, first, last, fingerprint(whole_rows(batches)) if count < SMALL_ROWS else None)
 
 
 def last_stamp_in(file: str) -> int | None:
@@ -73,8 +75,10 @@ def last_stamp_in(file: str) -> int | None:
     return int(parts[1]) if len(parts) == 3 and parts[1].isdecimal() and file.endswith(".parquet") else None
 
 
-def encode(table: pa.Table) -> memoryview:
-    """The same rows always give the same bytes."""
+def encode(batches: Sequence[pa.RecordBatch]) -> memoryview:
+    """The same rows always give the same bytes, however they are split or coded."""
+    frames = list(map(columns_of, batches))
+    table = pa.table([_column(field, frames) for field in ROW], ROW.names)
     # Room for the worst case, of which only what is written is touched. A sink that grew would copy as it went.
     data = empty(2 * table.nbytes + _METADATA_BYTES * (1 + len(table) // BATCH_ROWS), BYTE).data
     sink = pa.FixedSizeBufferWriter(pa.py_buffer(data))
@@ -91,10 +95,26 @@ def encode(table: pa.Table) -> memoryview:
         write_batch_size=BATCH_ROWS,
         max_rows_per_page=BATCH_ROWS,
         data_page_size=1 << 23,
+        dictionary_pagesize_limit=1 << 30,
         data_page_version="2.0",
         store_schema=False,
     )
     return data[: sink.tell()]
+
+
+def _column(field: pa.Field, frames: Sequence[Columns]) -> pa.ChunkedArray:
+    """Parquet takes names at half the cost if they come coded, with one dictionary for each row group."""
+    name, kind, counts = field.name, field.type, [len(rows["recorded_at"]) for rows in frames]
+    if not any(name in rows for rows in frames):
+        return pa.chunked_array([repeated(None, kind, sum(counts))])
+    pieces = [rows.get(name) or repeated(None, kind, count) for rows, count in zip(frames, counts, strict=True)]
+    if name not in NAMES or any(piece.type == kind for piece in pieces):
+        return pa.chunked_array([piece if piece.type == kind else piece.cast(kind) for piece in pieces])
+    whole = pa.chunked_array([coded(piece, wide=True) for piece in pieces])
+    if all(count == BATCH_ROWS for count in counts[:-1]):
+        return whole
+    groups = (whole.slice(start, BATCH_ROWS).combine_chunks() for start in range(0, len(whole), BATCH_ROWS))
+    return pa.chunked_array([coded(group, wide=True) for group in groups])
 
 
 def file_hash(data: pa.Buffer | Bytes) -> str:
@@ -134,8 +154,26 @@ def row_groups(
 ) -> Iterator[pa.RecordBatch]:
     """A segment's rows in order. The columns in `dictionaries` come dictionary-encoded, which is faster."""
     file = parquet_in(data, read_dictionary=dictionaries)
+    before: dict[str, tuple[int, bytes]] = {}
+    rows: Columns = {}
     for group in range(file.num_row_groups):
-        yield one_batch(file.read_row_group(group, columns, use_threads=False))
+        # Many columns are all null or all one value. The same few bytes are not decoded again.
+        tiny = _tiny_columns(data, file.metadata.row_group(group)) if file.num_row_groups > 1 else {}
+        changed = [name for name in rows if name not in tiny or tiny[name] != before.get(name)] if group else columns
+        rows |= columns_of(one_batch(file.read_row_group(group, changed, use_threads=False)))
+        yield batch_of(rows)
+        before = tiny
+
+
+def _tiny_columns(data: memoryview, group: pq.RowGroupMetaData) -> dict[str, tuple[int, bytes]]:
+    """How many rows each has, and its bytes."""
+    chunks = (group.column(number) for number in range(group.num_columns))
+    return {
+        chunk.path_in_schema.partition(".")[0]: (group.num_rows, bytes(data[start : start + size]))
+        for chunk in chunks
+        if (size := chunk.total_compressed_size) <= _TINY_BYTES
+        for start in [chunk.dictionary_page_offset or chunk.data_page_offset]
+    }
 
 
 def rows_at(name: str, data: memoryview, stamps: Array) -> Iterator[pa.RecordBatch]:

@@ -28,8 +28,11 @@ class Store(Protocol):
     def create(self, name: str, chunks: Iterable[Bytes]) -> None:
         """Writes a file whole or not at all. Raises `FileExistsError` if the name is taken."""
 
-    def append(self, log: str, offset: int, frame: Bytes) -> None:
-        """Adds a frame to a log whose frames so far take `offset` bytes. A failure ends the log."""
+    def append(self, log: str, offset: int, frame: Bytes, spent_log: str | None = None) -> None:
+        """Adds a frame to a log whose frames so far take `offset` bytes. A failure ends the log.
+
+        A new log may take over the file of a `spent_log`, to which nobody can be writing any more.
+        """
 
     def read(self, name: str) -> memoryview:
         """Raises `FileNotFoundError` if there is no such file."""
@@ -38,7 +41,7 @@ class Store(Protocol):
         """`read` for many small files, in order. A distant store fetches them side by side."""
 
     def read_log(self, name: str) -> memoryview:
-        """Like `read`, for a file that may be growing. What it returns is durable, and may end in zeros."""
+        """Like `read`, for a file that may be growing. What it returns is durable, and may end in leftovers."""
 
     def exists(self, name: str) -> bool: ...
 
@@ -69,21 +72,25 @@ class FolderStore:
             self._make_folder(path.parent)
             self._disk.make_folder(draft.parent)
             try:
-                self._write(draft, 0, chunks)
+                self._write(draft, None, chunks)
                 self._sync(path.parent)  # A file must not outlive a power cut that takes the one before it.
                 self._disk.link(draft, path)
             finally:
                 self._disk.remove(draft)
             self._sync(path.parent)
 
-    def append(self, log: str, offset: int, frame: Bytes) -> None:
+    def append(self, log: str, offset: int, frame: Bytes, spent_log: str | None = None) -> None:
         path, end = _joined(self.root, log), offset + len(frame)
         outgrows = len(frame) < LARGE_BYTES and len(frame) > -offset % _RESERVED_BYTES
+        chunks, new = (frame, bytes(-end % _RESERVED_BYTES)) if outgrows else (frame,), not (offset or spent_log)
         with _Writing(self):
-            if not offset:
+            if spent_log:
+                self._disk.link(self.root / spent_log, path)
+                self.delete([spent_log])  # For good, or a crash would leave a log that looks damaged.
+            elif new:
                 self._make_folder(path.parent)
-            self._write(path, offset, (frame, bytes(-end % _RESERVED_BYTES)) if outgrows else (frame,))
-            if not offset:
+            self._write(path, None if new else offset, chunks)
+            if new:
                 self._sync(path.parent)
 
     def read(self, name: str) -> memoryview:
@@ -133,7 +140,7 @@ class FolderStore:
                 raise StorageError(f"Cannot open {self}: {error.strerror}.") from error
             yield
 
-    def _write(self, path: Path, offset: int, chunks: Iterable[Bytes]) -> None:
+    def _write(self, path: Path, offset: int | None, chunks: Iterable[Bytes]) -> None:
         with self._disk.open(path, offset) as file:
             for chunk in chunks:
                 file.write(chunk, cached=not self._durable)

@@ -5,18 +5,19 @@ Rows need `learner_id`, `item_id` and `correct`. Any other column may be absent,
 
 import functools
 import math
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from eloledger_model.arrays import OFFSET, fixed
 from eloledger_model.blocks import empty
+from eloledger_model.coding import distinct_ids
 from eloledger_model.columns import Columns, column
-from eloledger_model.compiled import kernel
+from eloledger_model.compiled import formula, kernel
 from eloledger_model.keys import NO_KEYS, keys_of, within
 from eloledger_model.state import ANSWER, ITEM, LEARNER, SELECTIONS, SKILL, Array
-from eloledger_model.table import Table
+from eloledger_model.table import Distinct, Table, distinct
 
 T = TypeVar("T")
 
@@ -45,9 +46,9 @@ _DEFAULTS = {
 RULE_INPUTS = ("learner_id", "item_id", "skill_ids", "scale", "untimed", "selection", *_DEFAULTS)
 """Every column that can bear on a rating."""
 
-NO_NAMES = Sides(NO_KEYS, NO_KEYS, NO_KEYS)
-
-_BLANK = np.array([tuple(_DEFAULTS.get(name, 0) for name in ANSWER.names or ())], ANSWER)
+_NOBODY = Distinct(NO_KEYS, np.zeros(0, OFFSET))
+_NO_NAMES = Sides(_NOBODY, _NOBODY, _NOBODY)
+_BLANKS = {name: fixed(np.array([value], ANSWER[name]).tobytes(), ANSWER[name]) for name, value in _DEFAULTS.items()}
 _TAG_MASK = np.uint64(2**32 - 1)
 
 
@@ -61,41 +62,52 @@ def first_skills(skill_ids: pa.ListArray) -> pa.Array:
     return skill_ids.values.take(pa.array(starts[:-1], mask=starts[1:] == starts[:-1]))
 
 
-def names_in(rows: Columns, learners: Array | None = None, items: Array | None = None) -> Sides[Array]:
-    """The keys of each row's learner, first skill and item. Giving `learners` and `items` saves hashing them again."""
+def names_in(rows: Columns, learners: Distinct | None = None, items: Distinct | None = None) -> Sides[Distinct]:
+    """The keys of the rows' learners, first skills and items. Giving `learners` and `items` saves hashing them."""
     skill_ids = column(rows, "skill_ids")
     return Sides(
-        keys_of(rows["learner_id"]) if learners is None else learners,
-        NO_KEYS if skill_ids is None else keys_of(first_skills(skill_ids)),
-        keys_of(rows["item_id"]) if items is None else items,
+        learners or distinct_ids(rows["learner_id"]),
+        _NOBODY if skill_ids is None else distinct_ids(first_skills(skill_ids)),
+        items or distinct_ids(rows["item_id"]),
     )
 
 
-def state_keys(rows: Columns, names: Sides[Array], rating_per: str) -> Sides[Array]:
-    """The keys of each row's three states."""
+def state_keys(rows: Columns, names: Sides[Distinct], rating_per: str) -> Sides[Distinct]:
+    """The keys of the rows' three states."""
     on_scale = learners = names.learner
-    in_skill = within(learners, names.skill) if len(names.skill) else learners
+    in_skill = _within(learners, names.skill) if len(names.skill.keys) else learners
     if rating_per == "skill":
         on_scale = in_skill
     elif rating_per == "domain" and (scales := column(rows, "scale")) is not None:
-        on_scale = within(learners, keys_of(scales))
+        on_scale = _within(learners, distinct_ids(scales))
     return Sides(on_scale, in_skill, names.item)
 
 
-def answers_of(rows: Columns, slots: Sides[Array], names: Sides[Array] = NO_NAMES) -> Array:
+def _within(learners: Distinct, parts: Distinct) -> Distinct:
+    if len(parts.keys) == 1:
+        return Distinct(within(learners.keys, parts.keys), learners.slots)
+    return distinct(within(learners.by_row(), parts.by_row()))
+
+
+def answers_of(rows: Columns, slots: Sides[Array], names: Sides[Distinct] = _NO_NAMES) -> Array:
     """The rows as `ANSWER` records. `slots` says where each row's states are."""
     answers = empty(len(slots.item), ANSWER)
-    _point(answers, _BLANK, *slots, names.skill, names.item)
-    for name in _DEFAULTS.keys() & rows.keys():
-        if not (values := rows[name]).null_count:
-            answers[name] = values.to_numpy(False)
-        elif values.null_count < len(values):
-            answers[name] = values.fill_null(_DEFAULTS[name]).to_numpy(False)
+    _fill(answers, *slots, *names.skill, *names.item, *(_values(rows, name) for name in _DEFAULTS))
     if (untimed := column(rows, "untimed")) is not None:
         answers["time_limit_ms"][untimed.fill_null(False).to_numpy(False)] = math.nan
     if (selection := column(rows, "selection")) is not None:
         answers["selection"] = _selections().get(keys_of(selection))
     return answers
+
+
+def _values(rows: Columns, name: str) -> Array:
+    """A value for each row, or one for them all. Read-only, or numba would compile `_fill` for each mixture."""
+    if (given := column(rows, name)) is None:
+        return _BLANKS[name]
+    given = given.fill_null(_DEFAULTS[name]) if given.null_count else given
+    values: Array = given.to_numpy(False).astype(_BLANKS[name].dtype, copy=False)
+    values.setflags(write=False)
+    return values
 
 
 @functools.cache
@@ -113,13 +125,40 @@ def _one_each(offsets: Array, first: int, count: int) -> bool:
     return others == 0
 
 
+@formula
+def _at(values: Array, row: int) -> Any:
+    return values[np.uint64(min(row, len(values) - 1))]
+
+
+@formula
+def _tag(keys: Array, codes: Array, row: int) -> Any:
+    return keys[np.uint64(codes[row])].owner & _TAG_MASK if len(keys) else np.uint64(0)
+
+
 @kernel
-def _point(
-    answers: Array, blank: Array, learners: Array, skills: Array, items: Array, skill_keys: Array, item_keys: Array
+def _fill(
+    answers: Array,
+    learners: Array,
+    skills: Array,
+    items: Array,
+    skill_keys: Array,
+    skill_codes: Array,
+    item_keys: Array,
+    item_codes: Array,
+    response_time_ms: Array,
+    time_limit_ms: Array,
+    discrimination: Array,
+    rule_version: Array,
+    option_count: Array,
+    correct: Array,
+    hint_used: Array,
+    gave_up: Array,
 ) -> None:
     for row in range(len(answers)):
-        answers[row] = blank[0]
         answer = answers[row]
         answer.learner_slot, answer.skill_slot, answer.item_slot = learners[row], skills[row], items[row]
-        answer.skill_tag = skill_keys[row].owner & _TAG_MASK if len(skill_keys) else np.uint64(0)
-        answer.item_tag = item_keys[row].owner & _TAG_MASK if len(item_keys) else np.uint64(0)
+        answer.skill_tag, answer.item_tag = _tag(skill_keys, skill_codes, row), _tag(item_keys, item_codes, row)
+        answer.response_time_ms, answer.time_limit_ms = _at(response_time_ms, row), _at(time_limit_ms, row)
+        answer.discrimination, answer.rule_version = _at(discrimination, row), _at(rule_version, row)
+        answer.option_count, answer.selection, answer.padding = _at(option_count, row), 0, 0
+        answer.correct, answer.hint_used, answer.gave_up = _at(correct, row), _at(hint_used, row), _at(gave_up, row)

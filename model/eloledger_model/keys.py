@@ -55,7 +55,7 @@ def attempt_keys(learners: Array, attempt_ids: pa.StringArray) -> Array:
 
 
 def within(keys: Array, parts: Array) -> Array:
-    """The keys of learners' states in one scale or skill each. The part zero leaves a key as it is."""
+    """The keys of learners' states in one scale or skill each, or all in one. The part zero leaves a key as it is."""
     combined = empty(len(keys), KEY)
     _combine(combined, keys, parts)
     return combined
@@ -77,7 +77,7 @@ def _hash_all(keys: Array, under: Array, starts: Array, first: int, text: Array)
 @kernel
 def _combine(combined: Array, keys: Array, parts: Array) -> None:
     for row in range(len(keys)):
-        set_within(combined[row], keys[row], parts[row])
+        set_within(combined[row], keys[row], parts[row if len(parts) > 1 else 0])
 
 
 @formula
@@ -95,9 +95,9 @@ def _siphash(k0: Word, k1: Word, text: Array, start: Word, end: Word) -> tuple[W
     )
     at = start
     while at + Word(8) <= end:
-        lanes = _absorb(lanes, _little_endian(text, at, 8))
+        lanes = _absorb(lanes, little_endian(text, at, 8))
         at += Word(8)
-    v0, v1, v2, v3 = _absorb(lanes, _little_endian(text, at, int(end - at)) | (end - start) << Word(56))
+    v0, v1, v2, v3 = _absorb(lanes, little_endian(text, at, int(end - at)) | (end - start) << Word(56))
     v0, v1, v2, v3 = _round(_round(_round((v0, v1, v2 ^ Word(0xEE), v3))))
     first = v0 ^ v1 ^ v2 ^ v3
     v0, v1, v2, v3 = _round(_round(_round((v0, v1 ^ Word(0xDD), v2, v3))))
@@ -105,7 +105,7 @@ def _siphash(k0: Word, k1: Word, text: Array, start: Word, end: Word) -> tuple[W
 
 
 @formula
-def _little_endian(text: Array, start: Word, size: int) -> Word:
+def little_endian(text: Array, start: Word, size: int) -> Word:
     word = Word(0)
     for byte in range(size):
         word |= Word(text[start + Word(byte)]) << Word(8 * byte)

@@ -5,7 +5,7 @@ import numpy as np
 from eloledger_model import classic, steady
 from eloledger_model.blocks import empty
 from eloledger_model.compiled import formula, kernel
-from eloledger_model.prefetch import ROWS_AHEAD, prefetch
+from eloledger_model.machine import ROWS_AHEAD, prefetch
 from eloledger_model.score import raw_score
 from eloledger_model.settings import STEADY
 from eloledger_model.state import POINTS_PER_LOGIT, RECENT, Array, Record, Step, single_precision

@@ -1,7 +1,7 @@
 """A hash table from keys to fixed-width states, worked on a whole batch at a time."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from eloledger_model.arrays import grown, put
 from eloledger_model.blocks import empty
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.keys import KEY, Word
-from eloledger_model.prefetch import ROWS_AHEAD, prefetch
+from eloledger_model.machine import ROWS_AHEAD, prefetch
 from eloledger_model.state import Array, Record
 
 MISSING = -1
@@ -24,7 +24,7 @@ class Table:
         self._size = 0
         self._keys = np.zeros(0, KEY)
         self._states = np.zeros(1, state)
-        self._buckets = _empty_buckets(0)
+        self._buckets = empty_buckets(0)
 
     def __len__(self) -> int:
         return self._size
@@ -44,6 +44,10 @@ class Table:
         slots = self._room_for(keys)
         self._size = _place(self._buckets, self._keys, self._size, keys, slots)
         return slots
+
+    def place_rows(self, rows: "Distinct") -> Array:
+        """The slot of each row's key, which is added if it is new."""
+        return rows.by_row(self.place(rows.keys))
 
     def find(self, keys: Array) -> Array:
         """The slot of each key, or `MISSING`."""
@@ -79,18 +83,31 @@ class Table:
     def _room_for(self, keys: Array) -> Array:
         if self._size + len(keys) > len(self._keys):
             capacity = max(self._size + len(keys), 2 * len(self._keys))
-            self._keys, self._buckets = grown(self.keys, capacity), _empty_buckets(capacity)
+            self._keys, self._buckets = grown(self.keys, capacity), empty_buckets(capacity)
             _place(self._buckets, self._keys, 0, self.keys, np.empty(self._size, _SLOT))
         return np.empty(len(keys), _SLOT)
 
 
-def distinct(keys: Array) -> tuple[Array, Array]:
-    """The distinct keys in order of arrival, and where each of the given keys is among them."""
+class Distinct(NamedTuple):
+    """The keys of some rows, each given once."""
+
+    keys: Array
+    """In order of arrival."""
+    slots: Array
+    """Where each row's key is among them."""
+
+    def by_row(self, values: Array | None = None) -> Array:
+        """Each row's key, or the value that goes with it."""
+        values = self.keys if values is None else values
+        return values if len(values) == len(self.slots) else values.take(self.slots)
+
+
+def distinct(keys: Array) -> Distinct:
     slots = np.zeros(len(keys), _SLOT)
     if len(keys) == 1:
-        return keys, slots
+        return Distinct(keys, slots)
     found = empty(len(keys), KEY)
-    return found[: _place(_empty_buckets(len(keys), empty), found, 0, keys, slots)], slots
+    return Distinct(found[: _place(empty_buckets(len(keys), empty), found, 0, keys, slots)], slots)
 
 
 def first_rows(slots: Array) -> Array:
@@ -98,7 +115,7 @@ def first_rows(slots: Array) -> Array:
     return np.flatnonzero(np.diff(np.maximum.accumulate(slots), prepend=-1))
 
 
-def _empty_buckets(capacity: int, make: Callable[..., Array] = np.empty) -> Array:
+def empty_buckets(capacity: int, make: Callable[..., Array] = np.empty) -> Array:
     buckets = make(2 << capacity.bit_length(), _SLOT)
     buckets.fill(MISSING)
     return buckets

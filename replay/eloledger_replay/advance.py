@@ -28,8 +28,10 @@ def kinds_of(rows: pa.RecordBatch) -> Array:
     codes = pc.index_in(kinds.dictionary if encoded else kinds, _KINDS)
     if codes.null_count or kinds.null_count:
         raise DamagedLedgerError("A row is of no known kind.")
-    found: Array = codes.to_numpy().take(kinds.indices.to_numpy()) if encoded else codes.to_numpy()
-    return found
+    found: Array = codes.to_numpy().astype(np.int8)
+    if not encoded:
+        return found
+    return np.full(len(kinds), found[0]) if len(found) == 1 else found.take(kinds.indices.to_numpy())
 
 
 def advance(rulebook: Array, rows: pa.RecordBatch, kinds: Array, answers: Array, states: Sides[Array]) -> Array:

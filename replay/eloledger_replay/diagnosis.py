@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from eloledger_ledger.rows import conform
+from eloledger_ledger.rows import whole_rows
 from eloledger_ledger.segments import Segment, encode, file_hash, fingerprint, parquet_in, row_groups
 from eloledger_replay.findings import DAMAGE, TAMPERING, Finding
 
@@ -16,8 +16,7 @@ def diagnose(segment: Segment, data: memoryview) -> Finding:
     try:
         if broken := _broken_page(name, data):
             return broken
-        table = table_of(data)
-        written = encode(table)
+        written = encode(list(row_groups(data)))
     except UNREADABLE as error:
         return Finding(DAMAGE, f"{name} is damaged: it cannot be read ({str(error).strip()}).", name)
     # The same rows always make the same bytes, so writing them again shows whether they are the chain's.
@@ -29,7 +28,7 @@ def diagnose(segment: Segment, data: memoryview) -> Finding:
 
 
 def table_of(data: memoryview) -> pa.Table:
-    return pa.Table.from_batches([conform(rows) for rows in row_groups(data)])
+    return whole_rows(row_groups(data))
 
 
 def unlike_its_fingerprint(segment: Segment, data: memoryview) -> Finding | None:

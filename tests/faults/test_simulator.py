@@ -22,8 +22,8 @@ def test_a_seed_always_tells_the_same_story():
     assert run_seed(0).story != run_seed(1).story
 
 
-def append_without_a_sync(store, log, offset, frame, append=FolderStore.append):
-    append(FolderStore(store.root, store._disk, durable=False), log, offset, frame)
+def append_without_a_sync(store, log, offset, frame, spent_log=None, append=FolderStore.append):
+    append(FolderStore(store.root, store._disk, durable=False), log, offset, frame, spent_log)
 
 
 @pytest.mark.parametrize(

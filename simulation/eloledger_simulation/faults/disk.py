@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from eloledger_ledger.disk import Bytes
 from eloledger_simulation.faults.world import World
 
@@ -60,6 +62,15 @@ class _OpenFile:
         _sync(self.content)
 
 
+def _changed(content: _Content) -> tuple[int, int]:
+    """The start and the end of what differs from the synced bytes."""
+    data, synced = (
+        np.frombuffer(it.ljust(len(content.data), b"\0"), np.uint8) for it in (content.data, content.synced)
+    )
+    unlike = np.flatnonzero(data != synced)
+    return (int(unlike[0]), int(unlike[-1]) + 1) if len(unlike) else (0, 0)
+
+
 def _sync(content: _Content) -> None:
     if not content.doomed:
         content.synced = content.data
@@ -83,18 +94,17 @@ class SimulatedDisk:
             folder.synced = dict(folder.names)
             for content in folder.names.values():
                 if content.data != content.synced:
-                    written = len(content.data.rstrip(b"\0"))
-                    kept = random.randint(min(len(content.synced.rstrip(b"\0")), written), written)
+                    kept = random.randint(*_changed(content))
                     size = random.choice([0, len(content.data)])
                     content.data = (content.data[:kept] + content.synced[kept:]).ljust(size, b"\0")
                 content.synced, content.doomed = content.data, False
 
     @contextmanager
-    def open(self, path: Path, offset: int) -> Iterator[_OpenFile]:
+    def open(self, path: Path, offset: int | None) -> Iterator[_OpenFile]:
         self.world.step(f"open {path}")
-        if not offset:
+        if offset is None:
             self._name(path, _Content())
-        yield _OpenFile(self, path, self._content(path), offset)
+        yield _OpenFile(self, path, self._content(path), offset or 0)
 
     def read(self, path: Path, *, immutable: bool) -> memoryview:
         self.world.step(f"read {path}")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor, Future
 from typing import Any, TypeVar
 
 from eloledger_actors.committing import make_commit
@@ -35,7 +36,7 @@ class SimulatedRuntime(Runtime):
         return self.world.run_blocking(work, *arguments)
 
     async def commit(self, store: Store, commit: Commit, place: Place) -> Committed:
-        return await self.offload(make_commit, store, commit, place)
+        return await self.offload(make_commit, store, commit, place, self.world.random.choice([None, _AtOnce()]))
 
     def transmit(self, to: Process | None, what: str, deliver: Callable[[], object]) -> None:
         world = self.world
@@ -45,6 +46,15 @@ class SimulatedRuntime(Runtime):
                 # Timers that fall due together may run in any order, so each message is a little later than the last.
                 self._messages += 1
                 world.call_later(_LATENCY_SECONDS + self._messages * 1e-8 + late, deliver, context=world.inside(to))
+
+
+class _AtOnce(Executor):
+    """Stands in for the thread that writes a large commit's first frame, so that small ones have two frames too."""
+
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        done: Future[T] = Future()
+        done.set_result(work(*arguments, **keywords))
+        return done
 
 
 class _SimulatedHost(Host):

@@ -1,0 +1,138 @@
+"""A large batch names the same few learners, items and skills again and again. Coding has each name handled once.
+
+Codes are Arrow's dictionary encoding, made at a third of Arrow's cost. A dictionary holds just the names that its rows
+use, in order of arrival, so the same rows always get the same codes, and a row that was left out leaves no name behind.
+"""
+
+import os
+
+import numpy as np
+import pyarrow as pa
+
+from eloledger_model.arrays import BYTE, OFFSET, fixed
+from eloledger_model.blocks import empty
+from eloledger_model.compiled import formula, kernel
+from eloledger_model.keys import Word, keys_of, little_endian
+from eloledger_model.machine import ROWS_AHEAD, folded_product, prefetch
+from eloledger_model.state import Array
+from eloledger_model.table import MISSING, Distinct, distinct, empty_buckets
+
+_MANY_ROWS = 2048
+
+_SECRETS = np.frombuffer(os.urandom(16), np.uint64)
+"""They change no code. They only keep anyone from making up names that all want the same bucket."""
+
+
+def coded(values: pa.Array, *, wide: bool = False) -> pa.Array:
+    """Text or lists of text without nulls, which may be coded already. Codes are int32 if `wide`, or else as narrow
+    as they can be.
+    """
+    if isinstance(values, pa.ListArray):
+        offsets = values.offsets.to_numpy()
+        elements = coded(values.values[offsets[0] : offsets[-1]], wide=wide)
+        return pa.ListArray.from_arrays(offsets - offsets[0], elements)
+    names, codes = _names_and_codes(values)
+    return pa.DictionaryArray.from_arrays(
+        codes if wide else codes.astype(np.min_scalar_type(len(names))), names, safe=False
+    )
+
+
+def distinct_ids(ids: pa.Array) -> Distinct:
+    """`distinct(keys_of(ids))`."""
+    if len(ids) < _MANY_ROWS or ids.null_count:
+        return distinct(keys_of(ids))
+    names, codes = _names_and_codes(ids)
+    return Distinct(keys_of(names), codes)
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type that a coded column stands for."""
+    if pa.types.is_list(kind):
+        return pa.list_(plain_type(kind.value_type))
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _names_and_codes(ids: pa.Array) -> tuple[pa.StringArray, Array]:
+    firsts = empty(len(ids), OFFSET)
+    if isinstance(ids, pa.DictionaryArray):
+        source, codes = ids.dictionary, ids.indices.to_numpy().astype(OFFSET)
+        if len(codes) and codes.view(np.uint32).max() >= len(source):
+            raise pa.ArrowIndexError("A code names nothing in its dictionary.")
+        count = _renumber(codes, np.full(len(source), MISSING, OFFSET), firsts)
+        if np.array_equal(firsts[:count], np.arange(len(source))):
+            return source, codes
+    else:
+        source, codes, (_, offsets, text) = ids, empty(len(ids), OFFSET), ids.buffers()
+        starts = fixed(offsets, OFFSET)[ids.offset :]
+        count = _number(starts, fixed(text or b"", BYTE), _SECRETS, empty_buckets(len(ids), empty), codes, firsts)
+    return source.take(firsts[:count]), codes
+
+
+@kernel
+def _renumber(codes: Array, new_codes: Array, old_codes: Array) -> int:
+    count = 0
+    for row in range(len(codes)):
+        old = Word(codes[row])
+        if new_codes[old] == MISSING:
+            new_codes[old], old_codes[count] = count, old
+            count += 1
+        codes[row] = new_codes[old]
+    return count
+
+
+@kernel
+def _number(starts: Array, text: Array, secrets: Array, buckets: Array, codes: Array, firsts: Array) -> int:
+    """Gives each row its code, and each code its first row. Returns how many codes there are."""
+    count, mask = 0, Word(len(buckets) - 1)
+    for row in range(len(codes)):
+        start, size = _span(starts, Word(row))
+        codes[row] = _hash(text, start, size, secrets) & mask
+    for row in range(len(codes)):
+        prefetch(buckets, codes[min(row + 2 * ROWS_AHEAD, len(codes) - 1)])
+        (start, size), bucket = _span(starts, Word(row)), Word(codes[row])
+        while buckets[bucket] != MISSING and not _same(text, start, size, _span(starts, Word(buckets[bucket]))):
+            bucket = (bucket + Word(1)) & mask
+        first = buckets[bucket]
+        if first == MISSING:
+            buckets[bucket], firsts[count], codes[row] = row, row, count
+            count += 1
+        else:
+            codes[row] = codes[Word(first)]
+    return count
+
+
+@formula
+def _span(starts: Array, row: Word) -> tuple[Word, Word]:
+    return Word(starts[row]), Word(starts[row + Word(1)] - starts[row])
+
+
+@formula
+def _last_word(text: Array, start: Word, size: Word) -> Word:
+    """The last eight bytes, or as many as there are."""
+    if size >= Word(8):
+        return little_endian(text, start + size - Word(8), 8)
+    if size >= Word(4):
+        return little_endian(text, start, 4) | little_endian(text, start + size - Word(4), 4) << Word(32)
+    return little_endian(text, start, int(size))
+
+
+@formula
+def _hash(text: Array, start: Word, size: Word, secrets: Array) -> Word:
+    mixed, at = secrets[0] + size, Word(0)
+    while at + Word(8) < size:
+        mixed = folded_product(mixed ^ little_endian(text, start + at, 8), secrets[1])
+        at += Word(8)
+    return folded_product(folded_product(mixed ^ _last_word(text, start, size), secrets[1]), secrets[0])
+
+
+@formula
+def _same(text: Array, start: Word, size: Word, other: tuple[Word, Word]) -> bool:
+    other_start, other_size = other
+    if size != other_size:
+        return False
+    at = Word(0)
+    while at + Word(8) < size:
+        if little_endian(text, start + at, 8) != little_endian(text, other_start + at, 8):
+            return False
+        at += Word(8)
+    return bool(_last_word(text, start, size) == _last_word(text, other_start, size))
