@@ -1,5 +1,5 @@
-# Needs only Python 3.11 or later and make. Everything is installed into .venv.
-PYTHON ?= python3
+# Needs only make and the Python in .python-version. Everything is installed into .venv.
+PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -28,8 +28,8 @@ bench: .venv/installed-dev
 clean:
 	rm -rf .venv build
 
-.venv/created:
-	$(PYTHON) -m venv .venv
+.venv/created: .python-version
+	$(PYTHON) -m venv --clear .venv
 	touch $@
 
 .venv/installed: .venv/created pyproject.toml

@@ -1,9 +1,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t eloledger .
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 COPY . /source
 RUN python -m venv /opt/eloledger && /opt/eloledger/bin/pip install --no-cache-dir /source
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY --from=build /opt/eloledger /opt/eloledger
 # The links are for KubeRay, whose login shell resets the PATH.
 RUN ln -s /opt/eloledger/bin/eloledger /opt/eloledger/bin/ray /usr/local/bin/ \

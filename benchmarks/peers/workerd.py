@@ -16,7 +16,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-VERSION = "1.20261217.1"
+VERSION = "1.20270101.1"
 
 _HERE = Path(__file__).parent
 _CONFIG = """
