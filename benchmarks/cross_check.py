@@ -79,7 +79,7 @@ def calibrate(count: int) -> Platform:
 
 
 def predict(platform: Platform, first: Requests, load: Requests) -> float:
-    both = Requests(*map(np.append, first, load._replace(seconds=load.seconds + LATER_SECONDS)))
+    both = Requests(*map(np.append, first, load._replace(seconds=load.seconds + LATER_SECONDS), strict=True))
     return len(load.seconds) / float(simulate(platform, both).latencies[len(first.seconds) :].max())
 
 

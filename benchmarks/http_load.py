@@ -76,7 +76,7 @@ class Offered(NamedTuple):
 
 
 class _Client(asyncio.Protocol):
-    def __init__(self, idle: deque["_Client"], seconds_by_status: dict[int, list[float]]) -> None:
+    def __init__(self, idle: deque[_Client], seconds_by_status: dict[int, list[float]]) -> None:
         self._idle, self._seconds_by_status = idle, seconds_by_status
         self._parser = httptools.HttpResponseParser(self)
 

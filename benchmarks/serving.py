@@ -32,7 +32,7 @@ MANY = 256
 WARM_UP_SECONDS = 2
 LIST_ROWS = 1000
 
-Results = dict[int, Figures]
+type Results = dict[int, Figures]
 """By the number of connections."""
 
 

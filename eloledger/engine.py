@@ -46,7 +46,7 @@ def open(
     item_shards: int | None = None,
     actor_per_learner: bool = False,
     memory_budget_mb: float | None = None,
-) -> "Engine":
+) -> Engine:
     """Opens the ledger at `path` for writing, and creates it if it is missing.
 
     `rule`, `constants` and `rating_per` set up a new ledger. An existing one keeps its own, and naming others is an

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from numbers import Integral
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow as pa
 from eloledger_ledger.cut import END_OF_TIME
 from eloledger_model.errors import InputError
 
-Moment: TypeAlias = datetime | str | int
+type Moment = datetime | str | int
 """An ISO 8601 time, a `datetime` or a `recorded_at`. Text with no zone is UTC, and a `datetime` with none is local."""
 
 _EPOCH = datetime.fromtimestamp(0, UTC)

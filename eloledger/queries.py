@@ -26,7 +26,7 @@ def connection_to(path: Location) -> Iterator[duckdb.DuckDBPyConnection]:
     with connect(Cut.take(store_at(path))) as connection:
         try:
             yield connection
-        except (duckdb.OutOfMemoryException, duckdb.InternalError):
+        except duckdb.OutOfMemoryException, duckdb.InternalError:
             raise
         except duckdb.Error as error:
             raise InputError(str(error)) from None

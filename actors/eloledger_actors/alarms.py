@@ -9,14 +9,13 @@ import itertools
 import json
 import logging
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias
 
 from eloledger_actors.hosts import Runtime
 from eloledger_actors.pulse import Pulse
 from eloledger_ledger.writer import Writer
 from eloledger_model.errors import DamagedLedgerError, InputError
 
-Handler: TypeAlias = Callable[[str], Awaitable[None]]
+type Handler = Callable[[str], Awaitable[None]]
 
 ALARMS = "alarms"
 MOST_ALARMS = 10_000

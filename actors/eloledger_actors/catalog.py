@@ -33,8 +33,8 @@ class Catalog:
     def changes(self, items: pa.RecordBatch) -> pa.RecordBatch:
         """The whole new descriptions of the items that these would change. A null leaves a field as it is."""
         old, given = self.lookup(keys_of(items["item_id"])), conform(items, CATALOG)
-        new = pa.RecordBatch.from_arrays(list(map(pc.coalesce, given.columns, old.columns)), schema=CATALOG)
-        return new.filter(~np.logical_and.reduce(list(map(same_values, new.columns, old.columns))))
+        new = pa.record_batch(list(map(pc.coalesce, given.columns, old.columns, strict=True)), schema=CATALOG)
+        return new.filter(~np.logical_and.reduce(list(map(same_values, new.columns, old.columns, strict=True))))
 
     def update(self, items: pa.RecordBatch) -> None:
         slots = self._index.place(keys_of(items["item_id"]))

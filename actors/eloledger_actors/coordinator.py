@@ -72,7 +72,7 @@ class Coordinator:
         )
 
     @classmethod
-    async def open(cls, setup: Setup, runtime: Runtime) -> "Coordinator":
+    async def open(cls, setup: Setup, runtime: Runtime) -> Coordinator:
         with ExitStack() as held:
             settings = await runtime.offload(agreed_settings, setup.store, setup.settings)
             held.enter_context(setup.store.lock())

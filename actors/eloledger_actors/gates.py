@@ -14,13 +14,13 @@ class Gates:
         self._pulse = pulse
         self._claims: list[Claim] = []
 
-    def closed(self, learners: Array | None = None) -> "Claim":
+    def closed(self, learners: Array | None = None) -> Claim:
         """Waits for the turns ahead that touch these learners, and holds back those behind. None means everyone."""
         return Claim(self._pulse, self._claims, learners)
 
 
 class Claim:
-    def __init__(self, pulse: Pulse, claims: list["Claim"], learners: Array | None) -> None:
+    def __init__(self, pulse: Pulse, claims: list[Claim], learners: Array | None) -> None:
         self._pulse, self._claims, self._learners = pulse, claims, learners
 
     async def __aenter__(self) -> None:
@@ -37,7 +37,7 @@ class Claim:
         self._claims.remove(self)
         self._pulse.beat()
 
-    def _overlaps(self, other: "Claim") -> bool:
+    def _overlaps(self, other: Claim) -> bool:
         if self._learners is None or other._learners is None:
             return True
         return bool(np.isin(self._learners["owner"], other._learners["owner"]).any())

@@ -11,7 +11,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 from eloledger_actors.committing import make_commit
 from eloledger_actors.item_shard import ItemShard
@@ -22,8 +22,7 @@ from eloledger_ledger.log import LARGE_ROWS
 from eloledger_ledger.store import FolderStore, Store
 from eloledger_model.errors import EloledgerError
 
-T = TypeVar("T")
-Call: TypeAlias = tuple[str, tuple[Any, ...]]
+type Call = tuple[str, tuple[Any, ...]]
 """A shard's method, and its arguments."""
 
 _POSTS_WAIT_SECONDS = 0.05
@@ -167,7 +166,7 @@ class Runtime:
     def now_ns(self) -> int:
         return time.time_ns()
 
-    def offload(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+    def offload[T](self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         """Runs slow work beside the event loop."""
         return asyncio.to_thread(work, *arguments)
 

@@ -5,7 +5,7 @@ import bisect
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,6 @@ from eloledger_ledger.log import LOGS, log_name
 from eloledger_ledger.rows import concat, conform, selected, stamps_of
 from eloledger_ledger.writer import Writer
 from eloledger_model.state import Array
-
-T = TypeVar("T")
 
 _UNKNOWN_ROW = "the repeat index names a row that the ledger does not have"
 
@@ -95,7 +93,7 @@ class Journal:
         assert np.array_equal(stamps_of(rows), stamps), _UNKNOWN_ROW
         return rows
 
-    async def write(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def write[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """Runs one of the writer's calls, when no other is running."""
         async with self._writing:
             return await self._runtime.offload(work, *arguments)

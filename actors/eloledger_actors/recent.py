@@ -40,7 +40,7 @@ class Recent:
             chunk = np.empty(CHUNK_RECORDS, KEY)
             yield chunk[: _gather(self._entries[start : min(start + CHUNK_RECORDS, self._end)], chunk)]
 
-    def grown(self, least_capacity: int) -> "Recent":
+    def grown(self, least_capacity: int) -> Recent:
         larger = Recent(least_capacity)
         for entries in self.in_order():
             larger.add(entries["hash"].copy(), entries["owner"].astype(np.int64))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import uvloop
 
@@ -14,8 +14,7 @@ from eloledger_actors.coordinator import Coordinator, Setup, agreed_settings
 from eloledger_actors.hosts import Runtime
 from eloledger_model.errors import InputError
 
-T = TypeVar("T")
-Work: TypeAlias = Callable[[Coordinator], Coroutine[Any, Any, T]]
+type Work[T] = Callable[[Coordinator], Coroutine[Any, Any, T]]
 
 RUNTIMES = ("ray", "local")
 
@@ -48,7 +47,7 @@ class Session:
             self._coordinator = asyncio.run_coroutine_threadsafe(Coordinator.open(setup, chosen), self._loop).result()
             self._held = held.pop_all()
 
-    def start(self, work: Work[T], *, keep_order: bool = False) -> Future[T]:
+    def start[T](self, work: Work[T], *, keep_order: bool = False) -> Future[T]:
         """The work runs to its end whatever becomes of the caller, so the future cannot be cancelled.
 
         With `keep_order`, no later call of this session reaches the coordinator before it.
@@ -58,13 +57,13 @@ class Session:
         self._send(work, keep_order, lambda outcome: outcome.settle(call))
         return call
 
-    def run(self, work: Work[T]) -> T:
+    def run[T](self, work: Work[T]) -> T:
         """`start`, and wait for the result."""
         outcomes: SimpleQueue[_Outcome] = SimpleQueue()
         self._send(work, False, outcomes.put)
         return cast(T, outcomes.get().unwrap())
 
-    async def call(self, work: Work[T]) -> T:
+    async def call[T](self, work: Work[T]) -> T:
         """`run`, for a caller on an event loop of its own."""
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[_Outcome] = loop.create_future()
@@ -109,11 +108,11 @@ class Session:
     def _end(self) -> None:
         asyncio.run_coroutine_threadsafe(self._coordinator.close(), self._loop).result()
 
-    async def _perform(self, work: Work[T], keep_order: bool) -> T:
+    async def _perform[T](self, work: Work[T], keep_order: bool) -> T:
         """Here every call keeps its order."""
         return await work(self._coordinator)
 
-    def _send(self, work: Work[T], keep_order: bool, reply: Callable[[_Outcome], None]) -> None:
+    def _send[T](self, work: Work[T], keep_order: bool, reply: Callable[[_Outcome], None]) -> None:
         with self._closing:
             if self._closed:
                 raise InputError(f"{self.setup.store} has been closed.")
@@ -122,7 +121,7 @@ class Session:
     def _accept(self, serving: Coroutine[Any, Any, None]) -> None:
         self._calls.add(self._loop.create_task(serving))
 
-    async def _serve(self, work: Work[T], keep_order: bool, reply: Callable[[_Outcome], None]) -> None:
+    async def _serve[T](self, work: Work[T], keep_order: bool, reply: Callable[[_Outcome], None]) -> None:
         try:
             outcome = _Outcome(await self._perform(work, keep_order), None)
         except BaseException as error:

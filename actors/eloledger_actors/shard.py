@@ -36,7 +36,7 @@ class Shard(ABC):
         try:
             stamp, parts = read_snapshot(self._cache, cut)
             self._load(parts)
-        except (DamagedCacheError, OSError):
+        except DamagedCacheError, OSError:
             self._cache.store.delete(self._cache.files())
             stamp = 0
             self._load({})

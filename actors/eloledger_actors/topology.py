@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ ONE_EACH = 1 << 63
 OWNER = {"learner": "learner", "skill": "learner", "item": "item"}
 """The kind of shard that owns each kind of state."""
 
-Positions: TypeAlias = Array | None
+type Positions = Array | None
 ALL = None
 
 

@@ -31,7 +31,7 @@ class Ledger:
 
     def submit(self, rows: list[tuple]) -> None:
         with self._connection:
-            self._connection.executemany(_INSERT, map(operator.add, rows, self._ratings.rate(rows)))
+            self._connection.executemany(_INSERT, map(operator.add, rows, self._ratings.rate(rows), strict=True))
 
     def totals(self) -> tuple[int, float]:
         return self._connection.execute(plain.TOTALS).fetchone()

@@ -24,7 +24,7 @@ def ask(host: str, token: str, path: str, body: object = None, method: str = "GE
         connection.request(method, path, None if body is None else json.dumps(body), headers)
         answer = connection.getresponse()
         content = answer.read()
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         return None
     finally:
         connection.close()

@@ -97,7 +97,7 @@ def status(ledger: str, address: str, as_json: bool) -> None:
     show_engine(status(ledger, address), as_json)
 
 
-def show_engine(engine: "ClusterStatus", as_json: bool = False) -> None:
+def show_engine(engine: ClusterStatus, as_json: bool = False) -> None:
     if as_json:
         return show_json(engine)
     coordinator = engine.pid and f"process {engine.pid} on {engine.node}"

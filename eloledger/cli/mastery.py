@@ -104,7 +104,7 @@ def fit(source: str, out: Path | None, publish: str | None, as_json: bool, **giv
             _show_table(part, table)
 
 
-def _show_table(part: str, table: "pa.Table") -> None:
+def _show_table(part: str, table: pa.Table) -> None:
     from duckdb import SQLExpression
 
     from eloledger_ledger.views import offline_duckdb

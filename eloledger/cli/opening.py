@@ -9,13 +9,13 @@ from eloledger.cli.output import compiling_notice
 
 
 @contextmanager
-def open_or_create(ledger: str, **settings: Any) -> Iterator["eloledger.Engine"]:
+def open_or_create(ledger: str, **settings: Any) -> Iterator[eloledger.Engine]:
     with compiling_notice(), eloledger.open(ledger, runtime="local", **settings) as engine:
         yield engine
 
 
 @contextmanager
-def open_existing(ledger: str) -> Iterator["eloledger.Engine"]:
+def open_existing(ledger: str) -> Iterator[eloledger.Engine]:
     require(ledger)
     with open_or_create(ledger) as engine:
         yield engine

@@ -20,7 +20,7 @@ def _changes(context: click.Context, option: click.Parameter, given: tuple[str, 
     def value_of(text: str) -> Any:
         try:
             return tomllib.loads(f"value = {text}")["value"]
-        except (tomllib.TOMLDecodeError, RecursionError):
+        except tomllib.TOMLDecodeError, RecursionError:
             return text  # A shell has taken the quotes from around a path.
 
     return {name.strip(): value_of(text) for name, text in options.pairs(context, option, given).items()}
@@ -149,7 +149,7 @@ def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _show_sheet(sheet: "Sheet") -> None:
+def _show_sheet(sheet: Sheet) -> None:
     show(click.wrap_text(sheet.answer, _WIDTH), {label.lower(): value for label, value in sheet.figures.items()})
     click.echo("\n" + printable(click.wrap_text(" ".join(sheet.notes), _WIDTH)))
     for listing in sheet.listings:
@@ -157,7 +157,7 @@ def _show_sheet(sheet: "Sheet") -> None:
         _show_listing(listing)
 
 
-def _show_listing(listing: "Listing") -> None:
+def _show_listing(listing: Listing) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -55,7 +55,7 @@ def restore(ledger: str, new_ledger: str, until: str | None, as_json: bool) -> N
     return show_json(restored) if as_json else show(f"Restored into {new_ledger}.", ledger_facts(restored))
 
 
-def _show_success(found: "Replayed") -> None:
+def _show_success(found: Replayed) -> None:
     notes = {"until": found.until, "adjustments trusted": found.trusted or None}
     notes["rows not yet sealed"] = found.unsealed or None
     show("Replay matches every stored number, bit for bit.", ledger_facts(found) | notes)

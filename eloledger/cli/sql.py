@@ -43,7 +43,7 @@ def sql(ledger: str, query: str, form: str, as_json: bool) -> None:
             result.show(max_rows=_TABLE_ROWS, max_width=None if sys.stdout.isatty() else 10_000)
 
 
-def _print_json(result: "DuckDBPyRelation", opening: str, closing: str) -> None:
+def _print_json(result: DuckDBPyRelation, opening: str, closing: str) -> None:
     # JSON has no NaN or infinity.
     finite = _each_column(result, lambda it, kind: f"if(isfinite({it}), {it}, NULL)" if kind in _FLOATS else it)
     objects = finite.query("eloledger_result", "SELECT to_json(eloledger_result) FROM eloledger_result")
@@ -56,7 +56,7 @@ def _print_json(result: "DuckDBPyRelation", opening: str, closing: str) -> None:
     sys.stdout.write(f"\n{closing}\n")
 
 
-def _print_csv(result: "DuckDBPyRelation") -> None:
+def _print_csv(result: DuckDBPyRelation) -> None:
     """Lists, structs and times are written as DuckDB would show them."""
     from eloledger.writing import write_csv
 
@@ -64,7 +64,7 @@ def _print_csv(result: "DuckDBPyRelation") -> None:
     write_csv(flat.to_arrow_reader(), sys.stdout.buffer)
 
 
-def _each_column(result: "DuckDBPyRelation", change: Callable[[str, str], str]) -> "DuckDBPyRelation":
+def _each_column(result: DuckDBPyRelation, change: Callable[[str, str], str]) -> DuckDBPyRelation:
     """`change` is given SQL for a column and the name of its type, and returns SQL for what takes its place."""
     from duckdb import SQLExpression
 

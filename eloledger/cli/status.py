@@ -38,7 +38,7 @@ def status(ledger: str, address: str | None, as_json: bool) -> None:
     return None if found.servers else show("No server is running.", {})
 
 
-def _show_server(server: "FrontEnd") -> None:
+def _show_server(server: FrontEnd) -> None:
     name = f"The server at {server.url} (process {server.pid} on {server.host})"
     if server.status is None:
         return show(f"{name} cannot be asked: {server.error}.", {})

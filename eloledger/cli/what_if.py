@@ -45,7 +45,7 @@ def what_if(ledger: str, as_json: bool, **given: Any) -> None:
     return click.echo(found.note)
 
 
-def _changes(outcome: "Outcome") -> str:
+def _changes(outcome: Outcome) -> str:
     scenario = outcome.scenario
     changes = [f"the rule {scenario.rule}"] * bool(scenario.rule)
     changes += [f"a rating per {scenario.rating_per}"] * bool(scenario.rating_per)
@@ -55,13 +55,13 @@ def _changes(outcome: "Outcome") -> str:
     return ", ".join(changes) or "nothing changed"
 
 
-def _predictions(outcome: "Outcome") -> dict[str, str]:
+def _predictions(outcome: Outcome) -> dict[str, str]:
     imagined, actual = outcome.predictions, outcome.actual_predictions
     scores = {"AUC": (imagined.auc, actual.auc), "log loss": (imagined.log_loss, actual.log_loss)}
     return {name: f"{new:.4f}, against {old:.4f}" for name, (new, old) in scores.items() if new is not None}
 
 
-def _shift(name: str, shift: "Shift | None") -> dict[str, str]:
+def _shift(name: str, shift: Shift | None) -> dict[str, str]:
     if shift is None:
         return {name: "none to compare"}
     moved = (

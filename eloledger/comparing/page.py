@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from eloledger.evaluation import Evaluation
 
 
-def evaluation_page(done: "Evaluation") -> str:
+def evaluation_page(done: Evaluation) -> str:
     charts = [
         chart(f"Calibration of {score.model}", functools.partial(_calibration, score.calibration))
         for score in done.models

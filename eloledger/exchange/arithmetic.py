@@ -35,7 +35,7 @@ LEARNER = Side("learner", "learner_rating_before", "learner_rating_after", "k_fa
 ITEM = Side("item", "item_difficulty_before", "item_difficulty_after", "k_factor_item", -1)
 SIDES = (LEARNER, ITEM)
 
-Counts = Mapping[Side, tuple[Array, Array]]
+type Counts = Mapping[Side, tuple[Array, Array]]
 """The fewest and the most earlier attempts that each row's learner and item can have had."""
 
 

@@ -37,7 +37,7 @@ class Updates(NamedTuple):
     before: Array
     after: Array
 
-    def take(self, rows: Array) -> "Updates":
+    def take(self, rows: Array) -> Updates:
         return Updates(*(values[rows] for values in self))
 
 

@@ -39,7 +39,7 @@ class Tracing:
             updates, chains = self._trace(LEARNER, owners)
             # Scopes that are too fine hide every break, but then the histories do not share one start.
             _, sharing = np.unique(updates.before[chains.rows(FIRST)], return_counts=True)
-            if (faults := len(chains.rows(GAP | LOST)) + sharing.sum() - sharing.max(initial=0)) < fewest:
+            if (faults := len(chains.rows(GAP | LOST)) + int(sharing.sum() - sharing.max(initial=0))) < fewest:
                 fewest, self.rating_per, self.updates[LEARNER], self.chains[LEARNER] = faults, name, updates, chains
             if not fewest:
                 break

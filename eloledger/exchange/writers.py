@@ -20,7 +20,7 @@ from eloledger_model.errors import InputError, StorageError
 D1_STATEMENT_BYTES = 100_000
 D1_FILE_BYTES = 5_000_000_000
 
-Batches = Iterable[pa.RecordBatch]
+type Batches = Iterable[pa.RecordBatch]
 
 _INSERT = b"INSERT INTO attempts VALUES\n"
 _UNQUOTABLE = r"[\x00-\x1f]|(?i:begin\s+transaction|commit\s*;)"

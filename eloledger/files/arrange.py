@@ -17,7 +17,7 @@ from eloledger_model.errors import InputError
 
 MAX_SKIPPED = 1_000_000
 
-Batches = Iterator[tuple[pa.RecordBatch, list[BadRow]]]
+type Batches = Iterator[tuple[pa.RecordBatch, list[BadRow]]]
 
 
 class Skipped:

@@ -5,15 +5,14 @@ Ledgers hold these ids. Changing any constant or step here would make every file
 
 import hashlib
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Words: TypeAlias = NDArray[np.uint64]
-Rows: TypeAlias = NDArray[np.int64]
+type Words = NDArray[np.uint64]
+type Rows = NDArray[np.int64]
 
 CONTENT = (
     "learner_id",

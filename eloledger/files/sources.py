@@ -27,7 +27,7 @@ class Source(NamedTuple):
     """Text is as `guards` spells it."""
 
 
-Sources = dict[str, Source]
+type Sources = dict[str, Source]
 
 
 class Header:

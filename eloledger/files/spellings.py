@@ -6,15 +6,12 @@ A spelling with two meanings takes the one that other values in its column prove
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Generic, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger.files.edges import may_start_with
 from eloledger.intake.casts import cast_all, cast_or_null, matching
-
-T = TypeVar("T")
 
 _TRUE = ("1", "true", "t", "yes", "y", "correct", "right", "1.0", "1,0", "1.00", "1,00")
 _FALSE = ("0", "false", "f", "no", "n", "incorrect", "wrong", "0.0", "0,0", "0.00", "0,00")
@@ -27,7 +24,7 @@ class AmbiguousError(Exception):
     """Holds the position of a value with two meanings, and what to tell the user."""
 
 
-class Convention(Generic[T]):
+class Convention[T]:
     """How a column is written: as the user said, or else as the first values that leave no doubt show."""
 
     def __init__(self, stated: T | None, proofs: dict[T, str], column: Callable[[], Iterator[pa.Array]]) -> None:

@@ -15,7 +15,7 @@ from eloledger.intake import rules
 from eloledger.intake.casts import UTC, cast_or_null, iso_times
 from eloledger.intake.rules import Rule
 
-Causes = dict[int, str]
+type Causes = dict[int, str]
 """Why each bad row is bad, by position. A row keeps the first cause found."""
 
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -52,7 +52,7 @@ def value_at(values: pa.Array, row: int) -> object:
         return values[row].as_py()
     except UnicodeDecodeError as error:
         return error.object
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return None
 
 

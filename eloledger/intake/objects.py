@@ -13,7 +13,7 @@ from eloledger.intake import rules
 from eloledger.intake.casts import UTC
 from eloledger.intake.columns import Causes, UnusableTypeError, typed
 
-Part = tuple[pa.Array, Causes]
+type Part = tuple[pa.Array, Causes]
 
 
 def typed_objects(name: str, values: Sequence[Any]) -> Part:

@@ -37,7 +37,7 @@ _FORMAT = b"eloledger model 1"
 _IRT = ("irt-1pl", "irt-2pl", "irt-3pl")
 
 
-def fit(model: str, source: Any, *, seed: int = 0, restarts: int = RESTARTS, **reading: Any) -> "FittedModel":
+def fit(model: str, source: Any, *, seed: int = 0, restarts: int = RESTARTS, **reading: Any) -> FittedModel:
     """Fits a model to a ledger, to a file that `import` reads, or to a table, a DataFrame or dicts in their order.
 
     `restarts` is for BKT. Here and in the model's methods, `reading` is as for `import_file`.
@@ -47,7 +47,7 @@ def fit(model: str, source: Any, *, seed: int = 0, restarts: int = RESTARTS, **r
     return FittedModel(models.fit(model, practice_in(source, **reading), effort))
 
 
-def load_model(path: Location) -> "FittedModel":
+def load_model(path: Location) -> FittedModel:
     try:
         saved = pq.ParquetFile(Path(path).expanduser(), page_checksum_verification=True)
         stamp = saved.schema_arrow.metadata or {}
@@ -109,7 +109,7 @@ class FittedModel:
             saved = pa.table(lists, metadata={"format": _FORMAT, "model": self.name})
             pq.write_table(saved, draft, compression="zstd", write_page_checksum=True)
 
-    def update(self, source: Any, **reading: Any) -> "FittedModel":
+    def update(self, source: Any, **reading: Any) -> FittedModel:
         """For `afm` and `pfa`: a model that has also seen these attempts, which must be new ones."""
         model, practice = cast("Factors", self._only("be updated", "afm", "pfa")), practice_in(source, **reading)
         with models.one_blas_thread():
@@ -119,7 +119,7 @@ class FittedModel:
         """For IRT: each learner's `ability` and `standard_error`, in standard deviations of the population."""
         return cast("Irt", self._only("give abilities", *_IRT)).abilities(_some(source, reading))
 
-    def adaptive_test(self, *, target_error: float = 0.3, most_items: int = 30) -> "AdaptiveTest":
+    def adaptive_test(self, *, target_error: float = 0.3, most_items: int = 30) -> AdaptiveTest:
         """For IRT: a test that ends when the standard error is down to its target, or after `most_items`."""
         from eloledger_model.mastery.adaptive import AdaptiveTest
 
@@ -135,7 +135,7 @@ class FittedModel:
         relative = pa.table({"item_id": tables["items"]["item_id"], "a": a / np.exp(np.log(a).mean())})
         return relative.filter(error <= MOST_RELATIVE_ERROR * a)
 
-    def publish(self, engine: "Engine") -> int:
+    def publish(self, engine: Engine) -> int:
         """Puts `discriminations` in the catalog, for the items that the ledger has. Returns how many changed."""
         found = self.discriminations()
         found = found.filter(pc.is_in(found["item_id"], engine.items()["item_id"]))

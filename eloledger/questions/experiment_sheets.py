@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from eloledger_simulation.experiments.staircase import ARMS, EARLY_ATTEMPTS, Sta
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Result: TypeAlias = LostUpdatesResult | StaircaseResult | GuessingResult | ColdStartResult
-Grid: TypeAlias = Mapping[str, Mapping[str, Estimate]]
+type Result = LostUpdatesResult | StaircaseResult | GuessingResult | ColdStartResult
+type Grid = Mapping[str, Mapping[str, Estimate]]
 """By row, and then by column."""
 
 _SHARES = {
@@ -139,7 +139,7 @@ def _rows(grid: Grid, form: str, unit: str = "") -> list[list[str]]:
     return [[name + unit, *(it.as_text(form) for it in row.values())] for name, row in grid.items()]
 
 
-def _bars(grid: Grid, form: str, axes: "Axes") -> None:
+def _bars(grid: Grid, form: str, axes: Axes) -> None:
     columns, places = list(next(iter(grid.values()))), np.arange(len(grid))
     for number, column in enumerate(columns):
         means, lows, _ = np.transpose([row[column] for row in grid.values()])
@@ -157,7 +157,7 @@ def _bars(grid: Grid, form: str, axes: "Axes") -> None:
 
 
 def _curves(
-    along: Sequence[int], curves: Mapping[str, list[Estimate]], label: str, form: str, goal: float | None, axes: "Axes"
+    along: Sequence[int], curves: Mapping[str, list[Estimate]], label: str, form: str, goal: float | None, axes: Axes
 ) -> None:
     for name, curve in curves.items():
         means, lows, highs = np.transpose(curve)

@@ -98,30 +98,30 @@ def _row(step: Step) -> list[str]:
     ]
 
 
-def _with_goal(test: LoadTest, axes: "Axes") -> None:
+def _with_goal(test: LoadTest, axes: Axes) -> None:
     axes.axhline(test.goal_p99_ms, color="C5", linestyle="--", label="goal for p99")
     axes.set(ylabel="ms", ylim=(0, None))
 
 
-def _percentiles(test: LoadTest, axes: "Axes") -> None:
+def _percentiles(test: LoadTest, axes: Axes) -> None:
     axes.plot(list(test.latency_ms), list(test.latency_ms.values()), "o-")
     _with_goal(test, axes)
 
 
-def _slowest(test: LoadTest, axes: "Axes") -> None:
+def _slowest(test: LoadTest, axes: Axes) -> None:
     axes.plot([slowest or math.nan for step in test.steps for slowest in step.slowest_ms_by_second], ".-")
     axes.set_xlabel("second")
     _with_goal(test, axes)
 
 
-def _ramp(test: LoadTest, steps: list[Step], axes: "Axes") -> None:
+def _ramp(test: LoadTest, steps: list[Step], axes: Axes) -> None:
     for name in ("p50", "p99"):
         axes.plot([it.offered_per_second for it in steps], [it.latency_ms[name] for it in steps], "o-", label=name)
     axes.set_xlabel("attempts offered a second")
     _with_goal(test, axes)
 
 
-def _throughput(steps: list[Step], axes: "Axes") -> None:
+def _throughput(steps: list[Step], axes: Axes) -> None:
     offered = [step.offered_per_second for step in steps]
     axes.plot(offered, offered, "--", color="C5", label="offered")
     axes.plot(offered, [step.answered_per_second for step in steps], "o-", label="answered")

@@ -101,7 +101,7 @@ def _as_text(value: object) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def _over_the_day(plan: Plan, axes: "Axes", values: list[float], **style: Any) -> None:
+def _over_the_day(plan: Plan, axes: Axes, values: list[float], **style: Any) -> None:
     traffic = plan.assumptions["traffic"]
     hours = traffic["opens_at_hour"] + np.arange(len(values)) / 60
     axes.plot(hours, np.where(values, values, np.nan), **style)
@@ -109,19 +109,19 @@ def _over_the_day(plan: Plan, axes: "Axes", values: list[float], **style: Any) -
     axes.xaxis.set_major_formatter(lambda hour, _: f"{round(hour * 60) // 60 % 24}:{round(hour * 60) % 60:02}")
 
 
-def _traffic(plan: Plan, axes: "Axes") -> None:
+def _traffic(plan: Plan, axes: Axes) -> None:
     _over_the_day(plan, axes, plan.needed.by_minute["requests_per_second"])
     axes.set_ylim(bottom=0)
 
 
-def _latency(plan: Plan, axes: "Axes") -> None:
+def _latency(plan: Plan, axes: Axes) -> None:
     _over_the_day(plan, axes, plan.configured.by_minute["p99_ms"], label="as configured", linewidth=3)
     _over_the_day(plan, axes, plan.needed.by_minute["p99_ms"], label="as needed", linewidth=1)
     axes.axhline(plan.assumptions["goals"]["p99_ms"], color="C5", linestyle="--", label="goal")
     axes.set(ylabel="ms", ylim=(0, None))
 
 
-def _load(plan: Plan, day: Day, axes: "Axes") -> None:
+def _load(plan: Plan, day: Day, axes: Axes) -> None:
     for part in day.peak_utilisation:
         _over_the_day(plan, axes, day.by_minute[part], label=part)
     axes.axhline(1, color="C5", linestyle="--", label="full")

@@ -23,7 +23,7 @@ class Listing(NamedTuple):
 class Drawing(NamedTuple):
     heading: str
     lead: str
-    draw: Callable[["Axes"], object]
+    draw: Callable[[Axes], object]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from eloledger.pages import number, percent
 from eloledger_model.settings import Settings
 from eloledger_model.state import HIGHEST, LOWEST, POINTS_PER_LOGIT, TARGET, Array
 
-Columns = dict[str, Array]
+type Columns = dict[str, Array]
 
 WRONG_KEY, MIS_TAGGED = "wrong key", "mis-tagged"
 FALSE_ALARMS = 0.25

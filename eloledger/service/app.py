@@ -15,8 +15,8 @@ from eloledger.service.routing import Access, Request, Route, Router
 from eloledger.service.service import Service
 from eloledger.service.tokens import Tokens
 
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
+type Message = dict[str, Any]
+type Receive = Callable[[], Awaitable[Message]]
 
 _NO_ROUTE = "none"
 

@@ -59,7 +59,7 @@ class Connection(HttpToolsProtocol):
             request.disconnected = True
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         request = self.cycle
         self._head_bytes += len(data)
         super().data_received(data)

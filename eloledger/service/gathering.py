@@ -5,18 +5,15 @@ A request never waits for company: it leaves at once if no call is under way, an
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from eloledger_model.errors import InputError
-
-Question = TypeVar("Question")
-Answer = TypeVar("Answer")
 
 _OVERTAKE_SECONDS = 0.05
 """A call that takes longer may be waiting for a lost shard, which the next requests may not need."""
 
 
-class Gatherer(Generic[Question, Answer]):
+class Gatherer[Question, Answer]:
     def __init__(self, call: Callable[[list[Question]], Awaitable[Sequence[Answer]]]) -> None:
         """`call` answers each question, in order. It may raise `InputError` only if it has changed nothing."""
         self._call = call

@@ -10,7 +10,7 @@ from eloledger_model.errors import EloledgerError, InputError, LedgerInUseError
 
 JSON, ARROW, PROBLEM = "application/json", "application/vnd.apache.arrow.stream", "application/problem+json"
 
-Headers = tuple[tuple[bytes, bytes], ...]
+type Headers = tuple[tuple[bytes, bytes], ...]
 
 _RETRY_AFTER = ((b"retry-after", b"%d" % RETRY_AFTER_SECONDS),)
 _HEADERS: dict[int, Headers] = {401: ((b"www-authenticate", b"Bearer"),), 429: _RETRY_AFTER, 503: _RETRY_AFTER}

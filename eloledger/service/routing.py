@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
@@ -31,9 +31,6 @@ class Request(msgspec.Struct):
     body: bytearray = msgspec.field(default_factory=bytearray)
     held_bytes: int = 0
     """What the body has taken from the service's budget. A small one takes nothing."""
-
-
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +69,9 @@ class Route:
 ROUTES: list[Route] = []
 
 
-def route(method: str, path: str, **details: Any) -> Callable[[Handler], Handler]:
+def route[Handler: Callable[..., Awaitable[Any]]](
+    method: str, path: str, **details: Any
+) -> Callable[[Handler], Handler]:
     """Adds a route, with the fields of `Route`. The handler's docstring is its public description."""
 
     def add(handler: Handler) -> Handler:

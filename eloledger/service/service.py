@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import Any
 
 from eloledger.engine import Engine
 from eloledger.intake import attempts_from
@@ -18,8 +18,6 @@ from eloledger.service.routing import Request
 from eloledger.service.shapes import Choice, NextItem, Result, Status, records
 from eloledger.submitting import submit_all
 from eloledger_actors.session import Work
-
-T = TypeVar("T")
 
 _GIVE_WAY_SECONDS = 0.004
 
@@ -51,11 +49,11 @@ class Service:
             time.sleep(_GIVE_WAY_SECONDS)
             self._rating = False
 
-    async def run(self, job: Work[T]) -> T:
+    async def run[T](self, job: Work[T]) -> T:
         """Has the coordinator do a job. It may be in another process, so the job and its result must pickle."""
         return await self.engine.session.call(job)
 
-    async def compute(self, heavy: bool, function: Callable[..., T], *arguments: Any) -> T:
+    async def compute[T](self, heavy: bool, function: Callable[..., T], *arguments: Any) -> T:
         """Runs a function here, or beside the event loop if it is heavy."""
         return await asyncio.wrap_future(self._bulk.submit(function, *arguments)) if heavy else function(*arguments)
 

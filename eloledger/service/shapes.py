@@ -1,7 +1,7 @@
 """The JSON that the API reads and writes. Rows take their fields from the ledger's own schemas."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +14,12 @@ from eloledger_ledger.rows import one_batch
 from eloledger_ledger.schema import ATTEMPT, CATALOG, REQUIRED, STEP
 from eloledger_model.columns import columns_of
 
-Record = TypeVar("Record", bound=Struct)
-
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_BYTES)]
 Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 Whole = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 PageSize = Annotated[int, Meta(ge=1, le=MOST_PAGE_ROWS)]
 
-_TIME_UNITS = {
+_TIME_UNITS: dict[str, np.dtype[Any]] = {
     "recorded_at": np.dtype("M8[ns]"),
     **dict.fromkeys(("timestamp", "last_attempt_at", "due_at", "computed_at"), np.dtype("M8[us]")),
 }
@@ -51,11 +49,11 @@ def _given(name: str, fields: Collection[pa.Field], *others: tuple[str, type]) -
 
 
 if TYPE_CHECKING:
-    Attempt: TypeAlias = Any
-    CatalogItem: TypeAlias = Any
-    Result: TypeAlias = Any
-    RecordedAttempt: TypeAlias = Any
-    Item: TypeAlias = Any
+    Attempt = Any
+    CatalogItem = Any
+    Result = Any
+    RecordedAttempt = Any
+    Item = Any
 else:
     Attempt = _taken("Attempt", ATTEMPT, REQUIRED)
     CatalogItem = _taken("CatalogItem", CATALOG, ["item_id"])
@@ -112,11 +110,13 @@ class Status(Struct):
     engine: Condition
 
 
-def records(kind: type[Record], rows: pa.Table | pa.RecordBatch) -> list[Record]:
+def records[Record: Struct](kind: type[Record], rows: pa.Table | pa.RecordBatch) -> list[Record]:
     columns = columns_of(one_batch(rows) if isinstance(rows, pa.Table) else rows)
     nulls = [None] * len(rows)
     fields = ((name, columns[name]) for name in kind.__struct_fields__)
-    return list(map(kind, *[nulls if it.null_count == len(nulls) else _values(name, it) for name, it in fields]))
+    return list(
+        map(kind, *[nulls if it.null_count == len(nulls) else _values(name, it) for name, it in fields], strict=True)
+    )
 
 
 def _values(name: str, column: pa.Array) -> list[Any]:

@@ -20,7 +20,7 @@ class Tokens:
         self._game, self._admin = game.encode(), admin.encode()
 
     @classmethod
-    def of(cls, store: Store) -> "Tokens":
+    def of(cls, store: Store) -> Tokens:
         """Makes those that are missing."""
         return cls(*(find(store, access) or _make(store, access) for access in (Access.GAME, Access.ADMIN)))
 

@@ -4,15 +4,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
-from typing import TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 _AHEAD = 2
 
 
-def map_ahead(make: Callable[[T], U], sources: Iterable[T], threads: int = 1) -> Generator[U]:
+def map_ahead[T, U](make: Callable[[T], U], sources: Iterable[T], threads: int = 1) -> Generator[U]:
     """`map`, with a few results being made on other threads while the caller works on one."""
     with ThreadPoolExecutor(threads) as pool:
         coming: deque[Future[U]] = deque()
@@ -24,7 +20,7 @@ def map_ahead(make: Callable[[T], U], sources: Iterable[T], threads: int = 1) ->
             yield coming.popleft().result()
 
 
-def _submitted(pool: ThreadPoolExecutor, make: Callable[[T], U], sources: Iterable[T]) -> Iterator[Future[U]]:
+def _submitted[T, U](pool: ThreadPoolExecutor, make: Callable[[T], U], sources: Iterable[T]) -> Iterator[Future[U]]:
     """An error in getting a source waits its turn, like one in making a result."""
     try:
         yield from (pool.submit(make, source) for source in sources)
@@ -34,7 +30,7 @@ def _submitted(pool: ThreadPoolExecutor, make: Callable[[T], U], sources: Iterab
         yield failed
 
 
-def ahead(parts: Iterator[T]) -> Iterator[T]:
+def ahead[T](parts: Iterator[T]) -> Iterator[T]:
     """The same parts, made on another thread."""
     for part in map_ahead(lambda _: next(parts, None), repeat(None)):
         if part is None:

@@ -39,7 +39,7 @@ class Bucket(NamedTuple):
         return f"s3://{self.name}/{self.prefix}".rstrip("/")
 
     @classmethod
-    def at(cls, address: str) -> "Bucket":
+    def at(cls, address: str) -> Bucket:
         name, _, prefix = address.partition("://")[2].rstrip("/").partition("/")
         parts = [name, *prefix.split("/")] if prefix else [name]
         if not all(re.fullmatch(r"[\w.=-]+", part, re.ASCII) and part.strip(".") for part in parts):
@@ -68,7 +68,7 @@ class Bucket(NamedTuple):
             with self._asking() as client:
                 try:
                     client.put(key, data, mode=mode, attributes={_WRITE: write}, use_multipart=False)
-                except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+                except exceptions.AlreadyExistsError, exceptions.PreconditionError:
                     # A request whose answer was lost is sent again, and then finds its own object in the way.
                     if client.get(key, options={"head": True}).attributes.get(_WRITE) != write:
                         raise FileExistsError(f"{self}/{key}") from None

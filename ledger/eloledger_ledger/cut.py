@@ -30,7 +30,7 @@ class Cut:
     """The segments that compaction may delete while this cut is in use."""
 
     @classmethod
-    def take(cls, store: Store) -> "Cut":
+    def take(cls, store: Store) -> Cut:
         while True:
             segment_files = store.names(SEGMENTS)
             # A row is stamped after the rows that it depends on are synced. So a second look finds everything that

@@ -8,11 +8,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Protocol, Self, TypeAlias
+from typing import Protocol, Self
 
 import pyarrow as pa
 
-Bytes: TypeAlias = bytes | memoryview
+type Bytes = bytes | memoryview
 
 LARGE_BYTES = 1 << 18
 BLOCK_BYTES = 4096

@@ -28,7 +28,7 @@ class Receipt:
     erased_at: int
 
     @classmethod
-    def of(cls, erasure: Entry, manifest: Manifest) -> "Receipt":
+    def of(cls, erasure: Entry, manifest: Manifest) -> Receipt:
         body = erasure.body
         return cls(body["learner"], body["rows"], body["old_head"], manifest.heads[erasure.number], body["time"])
 

@@ -19,7 +19,7 @@ class Sums(NamedTuple):
     plain: int = 0
     weighted: int = 0
 
-    def plus(self, entry: Entry) -> "Sums":
+    def plus(self, entry: Entry) -> Sums:
         content = {name: value for name, value in entry.body.items() if name not in _LINKS}
         value = zlib.crc32(json.dumps(content).encode())
         return Sums((self.plain + value) % _PRIME, (self.weighted + entry.number * value) % _PRIME)

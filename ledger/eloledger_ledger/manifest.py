@@ -38,7 +38,7 @@ class Manifest:
     _sums: Sums = field(default_factory=Sums)
 
     @classmethod
-    def read(cls, store: Store) -> "Manifest":
+    def read(cls, store: Store) -> Manifest:
         manifest = cls()
         for entry in read_chain(store):
             manifest.apply(entry)

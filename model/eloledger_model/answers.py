@@ -5,7 +5,7 @@ Rows need `learner_id`, `item_id` and `correct`. Any other column may be absent,
 
 import functools
 import math
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +19,8 @@ from eloledger_model.keys import NO_KEYS, keys_of, within
 from eloledger_model.state import ANSWER, ITEM, LEARNER, SELECTIONS, SKILL, Array
 from eloledger_model.table import Distinct, Table, distinct
 
-T = TypeVar("T")
 
-
-class Sides(NamedTuple, Generic[T]):
+class Sides[T](NamedTuple):
     """One of something for each of the three kinds of state."""
 
     learner: T

@@ -5,7 +5,7 @@ bank does no I/O, and serves one thread at a time.
 """
 
 from collections.abc import Generator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +39,7 @@ class Picks(NamedTuple):
     in_band: Array  # whether the bank has anything in the learner's band
 
 
-Choosing: TypeAlias = Generator[tuple[Array, Array], tuple[Array, Array], Picks]
+type Choosing = Generator[tuple[Array, Array], tuple[Array, Array], Picks]
 """Yields the keys of `LEARNER` and `SKILL` states, at most twice, and is sent copies of those states, or zeros."""
 
 

@@ -1,10 +1,8 @@
 """Rows as a dict of Arrow columns, which costs far less to look into or add to than a record batch does."""
 
-from typing import TypeAlias
-
 import pyarrow as pa
 
-Columns: TypeAlias = dict[str, pa.Array]
+type Columns = dict[str, pa.Array]
 """A column that is absent is all null."""
 
 

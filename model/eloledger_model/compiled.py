@@ -11,19 +11,17 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 import platformdirs
 from numba.core import event
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 CACHE_ROOT = Path(os.environ.get("ELOLEDGER_CACHE_DIR") or platformdirs.user_cache_dir("eloledger"))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled loop that Python calls. It releases the GIL.
 
     Give it the same kinds of record every time: numba's cache can confuse versions that differ in nothing else.
@@ -38,12 +36,12 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_DIR = users_folder
 
 
-def formula(function: Function) -> Function:
+def formula[Function: Callable[..., Any]](function: Function) -> Function:
     """A small function that is inlined into the kernels that call it. It may make an array only if it returns one.
 
     All others are spared counting references to the arrays that they are given, which costs ten table lookups.
     """
-    returns_array = "ndarray" in str(function.__annotations__["return"])
+    returns_array = "Array" in str(function.__annotations__["return"])
     return cast(Function, numba.njit(forceinline=True, error_model="numpy", _nrt=returns_array)(function))
 
 

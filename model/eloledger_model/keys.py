@@ -5,7 +5,6 @@ erasures are made of these keys.
 """
 
 import struct
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +17,8 @@ from eloledger_model.state import Array, Record, record
 KEY = record(hash="u8", owner="u8")
 """`owner` decides the shard, and is the same in all the keys of one learner."""
 
-Word: TypeAlias = np.uint64
-_Lanes: TypeAlias = tuple[Word, Word, Word, Word]
+Word = np.uint64
+type _Lanes = tuple[Word, Word, Word, Word]
 
 NO_KEYS = np.zeros(0, KEY)
 

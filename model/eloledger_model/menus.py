@@ -1,7 +1,6 @@
 """Decides which shelves each learner may be served from, so that few of their states need fetching."""
 
 from collections.abc import Callable, Generator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +17,7 @@ MOST_SCOPES = 16
 FEW_SHELVES, SPARE_SHELVES = 8, 5
 """`steady` reads a learner's state in every skill if there are few, and otherwise in this many more than it picks."""
 
-Asking: TypeAlias = Generator[tuple[Array, Array], tuple[Array, Array], Menu]
+type Asking = Generator[tuple[Array, Array], tuple[Array, Array], Menu]
 
 
 class Request:

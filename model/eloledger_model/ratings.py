@@ -25,7 +25,7 @@ class Ratings:
     def answers(self, rows: pa.RecordBatch) -> Array:
         """The rows as answers that point into these tables, which gain the learners and items that are new."""
         names = names_in(columns := columns_of(rows))
-        slots = Sides(*map(Table.place_rows, self.tables, state_keys(columns, names, self.rating_per)))
+        slots = Sides(*map(Table.place_rows, self.tables, state_keys(columns, names, self.rating_per), strict=True))
         return answers_of(columns, slots, names)
 
     def rate(self, answers: Array) -> Array:

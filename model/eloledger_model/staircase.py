@@ -58,7 +58,7 @@ class Staircase:
         if not len(climbers):
             return picks
         climbed = yield from self._climb(settings, learner_keys[climbers], ranks, min(count, len(ranks)))
-        both = Picks(*map(np.append, picks, climbed._replace(learner=climbers[climbed.learner])))
+        both = Picks(*map(np.append, picks, climbed._replace(learner=climbers[climbed.learner]), strict=True))
         order = np.argsort(both.learner, kind="stable")
         return Picks(*(column[order] for column in both))
 

@@ -3,7 +3,7 @@
 A state of all zeros is one that nobody has met yet. Ratings, difficulties, errors and K are in Elo points.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from eloledger_model.compiled import formula
 from eloledger_model.elementary import LN10
 
-Array: TypeAlias = NDArray[Any]
-Record: TypeAlias = Any
+type Array = NDArray[Any]
+type Record = Any
 """One element of a structured array, with its fields as attributes."""
 
 POINTS_PER_LOGIT = 400 / LN10

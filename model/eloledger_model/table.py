@@ -45,7 +45,7 @@ class Table:
         self._size = _place(self._buckets, self._keys, self._size, keys, slots)
         return slots
 
-    def place_rows(self, rows: "Distinct") -> Array:
+    def place_rows(self, rows: Distinct) -> Array:
         """The slot of each row's key, which is added if it is new."""
         return rows.by_row(self.place(rows.keys))
 

@@ -20,7 +20,7 @@ class Trial:
     salt: str
 
     @classmethod
-    def checked(cls, share: object, salt: object) -> "Trial":
+    def checked(cls, share: object, salt: object) -> Trial:
         if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= float(share) <= 1):
             raise InputError(f"The staircase's share is {share!r}, but must be a number from 0 to 1.")
         if not (isinstance(salt, str) and 0 < len(salt) <= MOST_SALT_CHARACTERS and salt.isprintable()):

@@ -28,10 +28,10 @@ class Finding:
     expected: float | str | None = None
 
     @classmethod
-    def of(cls, error: DamagedLedgerError) -> "Finding":
+    def of(cls, error: DamagedLedgerError) -> Finding:
         return cls(TAMPERING if error.well_formed else DAMAGE, str(error), error.file)
 
-    def narrowed_by(self, other: "Finding | None") -> "Finding":
+    def narrowed_by(self, other: Finding | None) -> Finding:
         """This verdict, at the place that the other finding names."""
         return self if other is None else replace(other, kind=self.kind, message=f"{self.message} {other.message}")
 

@@ -1,7 +1,6 @@
 """Long reads of a ledger that may be live. An erasure deletes files from under a reader, and that is not damage."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -14,10 +13,8 @@ from eloledger_ledger.store import Store
 from eloledger_model.errors import DamagedLedgerError, InputError, UnavailableError
 from eloledger_replay.rebuild import COLUMNS, DICTIONARIES
 
-T = TypeVar("T")
 
-
-def on_cut(store: Store, work: Callable[[Cut], T]) -> T:
+def on_cut[T](store: Store, work: Callable[[Cut], T]) -> T:
     """Does the work again, on a new cut, if an erasure spoils it."""
     while True:
         cut = _take(store)

@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -24,8 +23,8 @@ from eloledger_replay.findings import COMPUTATION, TAMPERING, Finding, wrong_val
 from eloledger_replay.history import Coverage, check_erased_rows, check_head, check_story
 from eloledger_replay.rebuild import COLUMNS, DICTIONARIES, Rebuild
 
-_Batches: TypeAlias = list[pa.RecordBatch]
-_File: TypeAlias = tuple[str, _Batches]
+type _Batches = list[pa.RecordBatch]
+type _File = tuple[str, _Batches]
 
 
 def verify(

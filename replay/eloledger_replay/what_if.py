@@ -52,7 +52,7 @@ class Predictions:
     log_loss: float | None
 
     @classmethod
-    def of(cls, correct: Array, p_correct: Array) -> "Predictions":
+    def of(cls, correct: Array, p_correct: Array) -> Predictions:
         return cls(auc(correct, p_correct), log_loss(correct, p_correct) if len(correct) else None)
 
 

@@ -66,7 +66,7 @@ class Population:
     def catalog(self) -> pa.Table:
         """What an author would say of the items, with level tags that are about half a logit out."""
         size = len(self.item_ids)
-        skill_ids = _ids("skill", self.skills.max(initial=0) + 1).take(self.skills)
+        skill_ids = _ids("skill", int(self.skills.max(initial=0)) + 1).take(self.skills)
         columns = {
             "item_id": self.item_ids,
             "skill_ids": pa.ListArray.from_arrays(np.arange(size + 1, dtype=np.int32), skill_ids),

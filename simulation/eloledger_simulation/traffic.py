@@ -24,10 +24,10 @@ class Requests(NamedTuple):
     item: Array
     is_retry: Array
 
-    def take(self, rows: Array | slice) -> "Requests":
+    def take(self, rows: Array | slice) -> Requests:
         return Requests(*(column[rows] for column in self))
 
-    def between(self, start: float, end: float) -> "Requests":
+    def between(self, start: float, end: float) -> Requests:
         """With the clock set to 0 at `start`."""
         part = self.take(slice(*self.seconds.searchsorted([start, end])))
         return part._replace(seconds=part.seconds - start)

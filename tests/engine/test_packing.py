@@ -22,6 +22,10 @@ def test_an_array_arrives_whole_and_writable(array):
 
 def test_a_slice_leaves_its_parent_behind():
     table = attempts(10_000)[7:9]
-    for rows in (table, table.to_batches()[0], *map(pa.ChunkedArray.chunk, table.columns, [0] * table.num_columns)):
+    for rows in (
+        table,
+        table.to_batches()[0],
+        *map(pa.ChunkedArray.chunk, table.columns, [0] * table.num_columns, strict=True),
+    ):
         assert len(pack(rows)) < 5000
         assert unpack(pack(rows)).equals(rows)

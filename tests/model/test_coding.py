@@ -43,7 +43,7 @@ def test_the_keys_are_the_same_however_the_ids_come():
     plain = names(1, 5000)
     with_nulls = pa.array([None, *plain.to_pylist()])
     for ids in (plain, plain.slice(2500), coded(plain).slice(2500), with_nulls, with_nulls.dictionary_encode()):
-        assert all(map(np.array_equal, distinct_ids(ids), distinct(keys_of(ids))))
+        assert all(map(np.array_equal, distinct_ids(ids), distinct(keys_of(ids)), strict=True))
 
 
 def test_a_code_beyond_its_dictionary_is_refused():

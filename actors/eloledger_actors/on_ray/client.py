@@ -5,7 +5,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TypeVar
 
 from eloledger_actors.coordinator import Setup
 from eloledger_actors.on_ray import bells
@@ -13,8 +12,6 @@ from eloledger_actors.on_ray.joined import joined_ray
 from eloledger_actors.session import Session, Work
 from eloledger_actors.topology import ONE_EACH
 from eloledger_model.errors import EloledgerError, InputError
-
-T = TypeVar("T")
 
 
 class ClusterSession(Session):
@@ -47,7 +44,7 @@ class ClusterSession(Session):
     def _end(self) -> None:
         """The engine is the other clients' too."""
 
-    async def _perform(self, work: Work[T], keep_order: bool) -> T:
+    async def _perform[T](self, work: Work[T], keep_order: bool) -> T:
         """Neither Ray nor a retry keeps calls in order, so the calls behind one that must keep it wait for its end."""
         ahead = self._ahead if self._ahead and not self._ahead.done() else None
         ended: asyncio.Future[BaseException | None] = asyncio.Future()

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -18,8 +18,6 @@ from eloledger_actors.packing import unpack
 from eloledger_actors.session import Work
 from eloledger_ledger.store import Store
 from eloledger_model.errors import InputError, StorageError, UnavailableError
-
-T = TypeVar("T")
 
 _ANSWER_SECONDS = 120
 _CLOSE_SECONDS = 300
@@ -39,7 +37,7 @@ def describe(ledger: str) -> dict[str, Any] | None:
     return None
 
 
-def ask_once(ledger: str, work: Work[T]) -> T:
+def ask_once[T](ledger: str, work: Work[T]) -> T:
     """Raises `UnavailableError` if the engine is away."""
     with ThreadPoolExecutor(1) as thread:  # The caller may have an event loop of its own.
         return thread.submit(asyncio.run, Line(ledger).call(work, patient=False)).result()

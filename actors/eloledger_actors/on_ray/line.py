@@ -4,7 +4,7 @@ and a restart, a reshard or a roll-over is only a delay.
 
 import asyncio
 import time
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import ray
 
@@ -13,8 +13,6 @@ from eloledger_actors.on_ray.keeper import find_keeper
 from eloledger_actors.packing import unpack
 from eloledger_actors.session import Work
 from eloledger_model.errors import UnavailableError
-
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 60.0
 """Once the engine has been away for this long, calls fail at once until it is back."""
@@ -30,7 +28,7 @@ class Line:
         self._away_since: float | None = None
         self._last_missed = 0.0
 
-    async def call(self, work: Work[T], *, patient: bool = True) -> T:
+    async def call[T](self, work: Work[T], *, patient: bool = True) -> T:
         packed = wire.pack(work)
         while isinstance(answer := await self._send(packed), str):
             if self._away_seconds() > PATIENCE_SECONDS or not patient:

@@ -1,16 +1,13 @@
 """Independent pieces of work as Ray tasks, one to a core. They give what plain calls would, errors included."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from eloledger_actors.on_ray.embedded import embedded_ray
 from eloledger_model.errors import UnavailableError
 
-T = TypeVar("T")
-U = TypeVar("U")
 
-
-def map_on_ray(function: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
+def map_on_ray[T, U](function: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
     """`map`, in order. The function must be safe to repeat. It is sent once, with whatever a `partial` binds to it."""
     with embedded_ray():
         import ray
@@ -30,5 +27,5 @@ def map_on_ray(function: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
                 ray.cancel(unwanted)
 
 
-def _call(function: Callable[[T], U], value: T) -> U:
+def _call[T, U](function: Callable[[T], U], value: T) -> U:
     return function(value)

@@ -44,7 +44,7 @@ class Piece(NamedTuple):
     nested: Mapping[int, Sequence[int]] = {}
     """For a column, the lines on which its text stands for a JSON array or object."""
 
-    def only(self, keep: NDArray[np.bool_]) -> "Piece":
+    def only(self, keep: NDArray[np.bool_]) -> Piece:
         if keep.all():
             return self
         return self._replace(

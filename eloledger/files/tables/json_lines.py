@@ -56,7 +56,7 @@ class JsonLines:
                 table = _parsed(data, dated)
             table.validate(full=True)
             columns = {self._position(key): table[key].combine_chunks() for key in table.column_names}
-        except (pa.ArrowException, UnicodeError):
+        except pa.ArrowException, UnicodeError:
             return None
         if len(table) != block.count("\n") or len(columns) < table.num_columns:
             return None

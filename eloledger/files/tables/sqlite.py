@@ -79,6 +79,6 @@ def _column(cells: Sequence[Any]) -> pa.Array:
     """SQLite lets a column mix numbers and text. Such a column is read as text."""
     try:
         values = pa.array(cells)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except pa.ArrowInvalid, pa.ArrowTypeError:
         values = pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
     return values.cast(pa.string()) if values.type == pa.null() else values

@@ -26,7 +26,7 @@ _HOMES = {
 MODELS = tuple(_HOMES)
 
 
-def kind_of(name: str) -> "type[Model]":
+def kind_of(name: str) -> type[Model]:
     """The class of a model. Only now are its libraries imported."""
     if name not in MODELS:
         raise InputError(f"There is no model {name!r}. The models are {', '.join(MODELS)}.")
@@ -40,7 +40,7 @@ def kind_of(name: str) -> "type[Model]":
     return found
 
 
-def fit(name: str, practice: "Practice", effort: "Effort") -> "Model":
+def fit(name: str, practice: Practice, effort: Effort) -> Model:
     kind = kind_of(name)
     if not len(practice):
         raise InputError("There are no attempts to fit a model to.")

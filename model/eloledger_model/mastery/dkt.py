@@ -46,7 +46,7 @@ class Histories(NamedTuple):
     starts: Array
 
     @classmethod
-    def of(cls, practice: Practice, skills: pa.ChunkedArray) -> "Histories":
+    def of(cls, practice: Practice, skills: pa.ChunkedArray) -> Histories:
         rows, skill = practice.tag_rows, practice.skill.among(skills)[practice.skill.codes]
         rows, skill = rows[skill >= 0], skill[skill >= 0]
         weights = (1 / np.bincount(rows)[rows]).astype(np.float32)

@@ -8,7 +8,7 @@ its counts and its curvature, which stand in for the old attempts when it is upd
 """
 
 import functools
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from eloledger_model.mastery.base import Effort, Model
 from eloledger_model.mastery.practice import Coded, Practice
 from eloledger_model.state import Array
 
-Matrix: TypeAlias = scipy.sparse.csr_array
+type Matrix = scipy.sparse.csr_array
 
 TERMS = {"afm": ("easiness", "practice"), "pfa": ("easiness", "success", "failure")}
 

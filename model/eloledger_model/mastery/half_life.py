@@ -69,7 +69,7 @@ class Reviews(NamedTuple):
     correct: Array
 
     @classmethod
-    def of(cls, practice: Practice) -> "Reviews":
+    def of(cls, practice: Practice) -> Reviews:
         traces = practice.traces
         lags = np.fmax(np.diff(practice.time_us[traces.rows], prepend=np.nan), 0) / DAY_US
         lags[traces.starts[:-1]] = np.nan

@@ -23,7 +23,7 @@ class Curves(NamedTuple):
     c: Array
 
     @classmethod
-    def of(cls, items: pa.Table) -> "Curves":
+    def of(cls, items: pa.Table) -> Curves:
         return cls(*(items[name].to_numpy() for name in cls._fields))
 
     def leads(self, abilities: Array) -> Array:

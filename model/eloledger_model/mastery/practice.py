@@ -31,7 +31,7 @@ class Coded(NamedTuple):
     ids: pa.Array
 
     @classmethod
-    def of(cls, ids: pa.Array | pa.ChunkedArray) -> "Coded":
+    def of(cls, ids: pa.Array | pa.ChunkedArray) -> Coded:
         """Numbers them as they first appear, so that the way they were stored or batched makes no difference."""
         if not len(ids):
             return cls(np.zeros(0, np.int32), pa.array([], pa.string()))
@@ -94,7 +94,7 @@ class Practice:
     tag_rows: Array
 
     @classmethod
-    def of(cls, attempts: pa.Table) -> "Practice":
+    def of(cls, attempts: pa.Table) -> Practice:
         """From valid attempts in their order. `skill_ids` and `timestamp` may be absent."""
         count = len(attempts)
         skills, times = (attempts[name] if name in attempts.column_names else None for name in COLUMNS[-2:])
@@ -128,7 +128,7 @@ class Practice:
         rows = self.traces.rows
         return np.bincount(rows, of_step, len(self)) / np.bincount(rows, minlength=len(self))
 
-    def with_items_for_missing_skills(self) -> "Practice":
+    def with_items_for_missing_skills(self) -> Practice:
         """The same attempts, where each that has no skill takes its item's id for one."""
         untagged = pc.index(self.skill.ids, UNTAGGED).as_py()
         if untagged < 0:

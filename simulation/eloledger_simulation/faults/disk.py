@@ -36,7 +36,7 @@ def _error(code: int) -> OSError:
 
 @dataclass
 class _OpenFile:
-    disk: "SimulatedDisk"
+    disk: SimulatedDisk
     path: Path
     content: _Content
     offset: int

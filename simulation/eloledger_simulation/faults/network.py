@@ -3,15 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, Future
-from typing import Any, TypeVar
+from typing import Any
 
 from eloledger_actors.committing import make_commit
 from eloledger_actors.hosts import Call, Host, Mailbox, Runtime, ShardLostError
 from eloledger_actors.messages import Charter, Commit, Committed, Place
 from eloledger_ledger.store import Store
 from eloledger_simulation.faults.world import Process, World
-
-T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 4
 _LATENCY_SECONDS = 0.0005
@@ -32,7 +30,7 @@ class SimulatedRuntime(Runtime):
     def now_ns(self) -> int:
         return 10**18 + int(self.world.time() * 1e9) + self.clock_error_ns
 
-    def offload(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+    def offload[T](self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return self.world.run_blocking(work, *arguments)
 
     async def commit(self, store: Store, commit: Commit, place: Place) -> Committed:
@@ -51,7 +49,7 @@ class SimulatedRuntime(Runtime):
 class _AtOnce(Executor):
     """Stands in for the thread that writes a large commit's first frame, so that small ones have two frames too."""
 
-    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+    def submit[T](self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         done: Future[T] = Future()
         done.set_result(work(*arguments, **keywords))
         return done

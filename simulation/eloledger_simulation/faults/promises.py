@@ -11,8 +11,8 @@ from eloledger_ledger.rows import step_columns
 from eloledger_model.digest import Totals
 from eloledger_replay.rebuild import Rebuild
 
-Row = dict[str, Any]
-Identity = tuple[str, str]
+type Row = dict[str, Any]
+type Identity = tuple[str, str]
 
 _COLUMNS = RESULT.names[:-2]
 

@@ -16,7 +16,7 @@ from eloledger_simulation.faults.network import SimulatedRuntime
 from eloledger_simulation.faults.promises import BrokenPromiseError
 from eloledger_simulation.faults.world import Process, World
 
-Work = Callable[[Coordinator], Coroutine[Any, Any, Any]]
+type Work = Callable[[Coordinator], Coroutine[Any, Any, Any]]
 
 ROOT = Path("/ledger")
 _PATIENCE_SECONDS = 6

@@ -6,11 +6,9 @@ import random
 import re
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import greenlet
-
-T = TypeVar("T")
 
 _LONG_PAUSE_SECONDS = 12
 
@@ -84,7 +82,7 @@ class World(asyncio.BaseEventLoop):
             process.backlog = []
             self.call_later(seconds, wake, context=self.inside(None))
 
-    def run_blocking(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+    def run_blocking[T](self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         """Runs ordinary code as if on a thread of the current process. Others get to run at each of its `step`s."""
         outcome: asyncio.Future[T] = self.create_future()
 
@@ -117,7 +115,7 @@ class World(asyncio.BaseEventLoop):
         if process and process.dead:
             raise Killed
 
-    def run(self, main: Coroutine[Any, Any, T]) -> T:
+    def run[T](self, main: Coroutine[Any, Any, T]) -> T:
         self._main = greenlet.getcurrent()
         try:
             return self.run_until_complete(main)

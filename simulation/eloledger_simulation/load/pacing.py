@@ -7,7 +7,7 @@ up. How late each one left is kept too, since that is the generator's fault and 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ PATIENCE_SECONDS = 30.0
 
 _MOST_AT_ONCE = 1024
 
-Send: TypeAlias = Callable[[slice], Iterable[tuple[slice, Awaitable[int | Array]]]]
+type Send = Callable[[slice], Iterable[tuple[slice, Awaitable[int | Array]]]]
 """Starts these requests, in one part or several. Each part ends with one of `OUTCOMES`, or with one for each row."""
 
 

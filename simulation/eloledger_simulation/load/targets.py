@@ -79,7 +79,7 @@ class OverHttp:
                     async with client.post(f"{self.url}/v1/attempts", data=body, allow_redirects=False) as answer:
                         await answer.read()
                         return _OUTCOME_OF_STATUS.get(answer.status, FAILED)
-                except (aiohttp.ClientError, OSError):
+                except aiohttp.ClientError, OSError:
                     return FAILED
 
             def send(rows: slice) -> Iterator[tuple[slice, Awaitable[int]]]:
