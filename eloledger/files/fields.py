@@ -82,7 +82,8 @@ class Field:
             return pa.nulls(len(piece.lines), self._type)
 
     def _read(self, piece: Piece, bad: dict[int, BadRow]) -> pa.Array:
-        cells, causes = self.cells(piece), Causes()
+        cells = self.cells(piece)
+        causes: Causes = {}
         if self.name != "skill_ids" and (nested := piece.nested.get(self._source.columns[0])):
             blame(causes, np.isin(piece.lines, nested), "is not a single value")
         try:
@@ -141,7 +142,8 @@ class Field:
 def _finite(values: pa.Array) -> tuple[pa.Array, Causes]:
     if values.null_count < len(values) and not is_number(values.type):
         raise UnusableTypeError("a number")
-    values, causes = values.cast(pa.float64(), safe=False), Causes()
+    values = values.cast(pa.float64(), safe=False)
+    causes: Causes = {}
     blame(causes, pc.is_inf(values), "is not finite")
     return pc.if_else(pc.is_nan(values), None, values), causes
 

@@ -74,6 +74,9 @@ class Connection(HttpToolsProtocol):
         """A flood is refused here, since a refusal through ASGI would cost half as much as an attempt."""
         app = self.config.app
         assert isinstance(app, App)
+        if self.parser.should_upgrade() and self.parser.get_method() != b"GET":  # The parser would drop the body.
+            self._refuse(400, "This service speaks HTTP/1.1 alone. Send the request without an Upgrade header.")
+            raise ValueError("The parser is to stop here.")
         if len(self.tasks) >= app.most_requests and self._is_plain_request():
             refusal = app.shed(self.parser.get_method().decode(), self.url, dict(self.headers))
             if refusal:
@@ -95,7 +98,7 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def send_400_response(self, msg: str) -> None:
-        self._refuse(400, "This is not a valid HTTP request. In a path, percent-encode an id.")
+        self._refuse(400, "This is not a valid HTTP request. Send one Host header, and percent-encode a path's ids.")
 
     def _refuse(self, status: int, detail: str) -> None:
         if not self.transport.is_closing():

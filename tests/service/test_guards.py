@@ -92,7 +92,7 @@ def _connect(served):
 
 def _upload_head(served, size):
     token = served.game.headers["Authorization"]
-    return f"POST /v1/attempts HTTP/1.1\r\nAuthorization: {token}\r\nContent-Length: {size}\r\n\r\n".encode()
+    return f"POST /v1/attempts HTTP/1.1\r\nHost: a\r\nAuthorization: {token}\r\nContent-Length: {size}\r\n\r\n".encode()
 
 
 def _until_closed(client):
@@ -115,6 +115,18 @@ def test_a_client_that_waits_to_be_asked_for_its_body_is_asked(served):
         assert b'"status":"applied"' in _until_closed(client)
 
 
+def test_an_offer_of_http_2_is_declined_or_named_as_the_cause(served):
+    body, offer = json.dumps(attempt()).encode(), b"Connection: Upgrade, close\r\nUpgrade: h2c\r\n\r\n"
+    for sent, expected in (
+        (b"GET /health HTTP/1.1\r\nHost: a\r\n" + offer, b"200 OK"),
+        (_upload_head(served, len(body))[:-2] + offer + body, b"without an Upgrade header"),
+        (b"GET /health HTTP/1.1\r\n\r\n", b"Host header"),
+    ):
+        client = _connect(served)
+        client.sendall(sent)
+        assert expected in _until_closed(client)
+
+
 def test_large_bodies_share_a_budget_that_small_ones_do_not_need(served):
     with _connect(served) as one, _connect(served) as two:
         for client in (one, two):
@@ -128,12 +140,12 @@ def test_large_bodies_share_a_budget_that_small_ones_do_not_need(served):
 def test_slow_clients_are_cut_off_and_idle_ones_are_not(served, monkeypatch):
     monkeypatch.setattr(limits, "PATIENCE_SECONDS", 0.2)
     idle = _connect(served)
-    idle.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+    idle.sendall(b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n")
     slow = {start: _connect(served) for start in (b"", b"GET /hea", _upload_head(served, 100_000) + b"[")}
     for start, client in slow.items():
         client.sendall(start)
     assert list(map(_until_closed, slow.values())) == [b""] * 3
-    idle.sendall(b"GET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
+    idle.sendall(b"GET /health HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")
     assert _until_closed(idle).count(b"200 OK") == 2
     assert (served.server.service.requests.used, served.server.service.body_bytes.used) == (0, 0)
 
@@ -142,7 +154,9 @@ def test_slow_clients_are_cut_off_and_idle_ones_are_not(served, monkeypatch):
 def test_a_client_that_never_reads_is_cut_off(served, engine, monkeypatch, caplog, requests, patience_seconds):
     monkeypatch.setattr(limits, "PATIENCE_SECONDS", patience_seconds)
     engine.register_items([{"item_id": f"{number:01000}"} for number in range(1000)])
-    request = f"GET /v1/items?limit=1000 HTTP/1.1\r\nAuthorization: {served.game.headers['Authorization']}\r\n\r\n"
+    request = (
+        f"GET /v1/items?limit=1000 HTTP/1.1\r\nHost: a\r\nAuthorization: {served.game.headers['Authorization']}\r\n\r\n"
+    )
     with _connect(served) as client:
         client.sendall(request.encode() * requests)
         hangups = select.poll()
