@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger.files.identity import Rows
-
-_REPEATING = ("learner_id", "item_id", "session_id", "input_method", "selection")
+from eloledger_ledger.schema import NAMES
+from eloledger_model.coding import coded
 
 
 class Held:
@@ -84,8 +84,12 @@ def packed(rows: pa.RecordBatch) -> pa.RecordBatch:
 def _packed(name: str, values: pa.Array) -> pa.Array:
     if name == "skill_ids":
         offsets = np.append(0, pc.list_value_length(values).fill_null(0).to_numpy().cumsum()).astype(np.int32)
-        return pa.ListArray.from_arrays(offsets, values.flatten().dictionary_encode(), mask=values.is_null())
-    return values.dictionary_encode() if name in _REPEATING else values
+        return pa.ListArray.from_arrays(offsets, _coded(values.flatten()), mask=values.is_null())
+    return _coded(values) if name in NAMES else values
+
+
+def _coded(text: pa.Array) -> pa.DictionaryArray:
+    return text.dictionary_encode() if text.null_count else coded(text, wide=True)
 
 
 def unpacked(name: str, parts: list[pa.Array], to: pa.DataType) -> pa.Array:

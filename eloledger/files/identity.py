@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from eloledger_model.keys import keys_of
+
 type Words = NDArray[np.uint64]
 type Rows = NDArray[np.int64]
 
@@ -48,8 +50,6 @@ def hashes_of(rows: pa.RecordBatch, fields: Iterable[str]) -> Words:
 
 
 def _words(values: pa.Array) -> Words:
-    from eloledger_model.keys import keys_of  # It needs numba, which reading a catalog does not.
-
     if values.type == pa.string() or pa.types.is_dictionary(values.type):
         return keys_of(values)["hash"]
     numbers = values if pa.types.is_floating(values.type) else values.cast(pa.int64())

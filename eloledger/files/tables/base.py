@@ -84,10 +84,11 @@ def blocks(path: Path, encoding: str, size: int | None = None) -> Iterator[tuple
             if len(rest) == MAX_LINE_CHARACTERS:
                 line += block.count("\n")
                 raise InputError(f"{path}, line {line}: a line may have at most {MAX_LINE_CHARACTERS:,} characters")
-            block = (block.removeprefix("\ufeff") if line == 1 else block) + rest
+            block = block.removeprefix("\ufeff") if line == 1 else block
+            block += rest
             block = block if block.endswith("\n") else block + "\n"
             yield line, block
-            line += int(np.count_nonzero(np.frombuffer(as_bytes(block), np.uint8) == ord("\n")))  # Outruns `count`.
+            line += block.count("\n")
 
 
 def as_bytes(text: str) -> bytes:
