@@ -42,7 +42,7 @@ class RepeatIndex:
         doubtful = np.empty(len(hashes), np.uint64)
         if not (count := _doubt(self._filter, hashes, doubtful)):
             return NO_SUSPECTS
-        doubtful = np.sort(doubtful[:count])  # So that each run is read from its start to its end.
+        doubtful = doubtful[:count]
         older = [entries["owner"].astype(np.int64) for _, entries in self.runs.matching(doubtful)]
         return np.concatenate([self._recent.stamps_of(doubtful), *older])
 

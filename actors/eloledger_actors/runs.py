@@ -102,9 +102,10 @@ class Runs:
 
     def matching(self, hashes: Array) -> Iterator[tuple[Array, Array]]:
         """For each run, oldest first: the records that have one of these hashes, and which hash each has."""
+        order = np.argsort(hashes)  # So that each run is read from its start to its end.
         for run in self._runs:
-            asked, found = _matches(run.records["hash"], np.ascontiguousarray(hashes))
-            yield asked, run.records.take(found)
+            asked, found = _matches(run.records["hash"], hashes.take(order))
+            yield order.take(asked), run.records.take(found)
 
     def between(self, low: int, high: int, runs: list[Run] | None = None) -> list[Array]:
         """From each run, oldest first, the records with hashes from `low` to `high`."""
@@ -127,11 +128,10 @@ class Runs:
 
 
 @formula
-def _first_at_least(hashes: Array, wanted: np.uint64) -> int:
-    """Hashes are spread evenly, so a few guesses land on the right page. Halving then finishes, whatever the data."""
-    low, high = 0, len(hashes)
-    per_hash = len(hashes) / 2.0**64
-    guess = int(float(wanted) * per_hash)
+def _first_at_least(hashes: Array, wanted: np.uint64, low: int) -> int:
+    """Looks from `low` on. Hashes are spread evenly, so a few guesses land on the right page. Halving then finishes."""
+    high, per_hash = len(hashes), len(hashes) / 2.0**64
+    guess = low + int((float(wanted) - float(hashes[low - 1] if low else 0)) * per_hash)
     for step in range(8):
         if low == high:
             break
@@ -152,17 +152,17 @@ def _first_at_least(hashes: Array, wanted: np.uint64) -> int:
 
 @kernel
 def _span(hashes: Array, low: np.uint64, high: np.uint64) -> tuple[int, int]:
-    stop = _first_at_least(hashes, high)
+    stop = _first_at_least(hashes, high, 0)
     while stop < len(hashes) and hashes[stop] == high:
         stop += 1
-    return _first_at_least(hashes, low), stop
+    return _first_at_least(hashes, low, 0), stop
 
 
 @kernel
 def _matches(hashes: Array, wanted: Array) -> tuple[Array, Array]:
-    asked, found = [0][:0], [0][:0]
+    asked, found, first = [0][:0], [0][:0], 0
     for row in range(len(wanted)):
-        at = _first_at_least(hashes, wanted[row])
+        at = first = _first_at_least(hashes, wanted[row], first)
         while at < len(hashes) and hashes[at] == wanted[row]:
             asked.append(row)
             found.append(at)

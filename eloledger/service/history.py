@@ -12,12 +12,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from eloledger_actors.coordinator import Coordinator
 from eloledger_ledger.rows import between, concat, conform, one_batch
 from eloledger_ledger.schema import ROW
-from eloledger_ledger.segments import Segment, check_file, read_file, row_groups
+from eloledger_ledger.segments import Segment, check_file, parquet_in, read_file, row_groups
 from eloledger_ledger.store import Store
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.keys import keys_of
@@ -64,9 +63,9 @@ class _Search:
         groups = np.flatnonzero(_bitmaps_of(self._store, segment)[:, self._bit >> 3] >> (self._bit & 7) & 1)
         if not len(groups):
             return
-        data = pa.py_buffer(read_file(self._store, segment.file))
+        data = read_file(self._store, segment.file)
         try:
-            file = pq.ParquetFile(data, page_checksum_verification=True)
+            file = parquet_in(data, page_checksum_verification=True)
             for group in groups[::-1].tolist():
                 learners = file.read_row_group(group, ["learner_id"], use_threads=False)[0]
                 if pc.any(pc.equal(learners, self._learner)).as_py():

@@ -76,14 +76,23 @@ def read_mastery(store: Store, erasures: int) -> ds.Dataset | None:
     tried = None
     while (file := mastery_file(store, erasures)) not in (None, tried):
         with suppress(FileNotFoundError):  # A newer run has just replaced it.
-            data = store.read(str(file)) if isinstance(store, FolderStore) else _downloaded(str(store), str(file))
-            return ds.FileSystemDataset([form.make_fragment(pa.py_buffer(data))], MASTERY, form)
+            return ds.FileSystemDataset([form.make_fragment(_buffer_of(store, str(file)))], MASTERY, form)
         tried = file
     _downloaded.cache_clear()
     return None
 
 
+def _buffer_of(store: Store, file: str) -> pa.Buffer:
+    """In Arrow's own memory, because a scan has threads. See `segments.parquet_in`."""
+    if not isinstance(store, FolderStore):
+        return _downloaded(str(store), file)
+    with pa.memory_map(str(store.root / file)) as mapped:
+        return mapped.read_buffer()
+
+
 @functools.lru_cache(maxsize=1)
-def _downloaded(address: str, file: str) -> memoryview:
+def _downloaded(address: str, file: str) -> pa.Buffer:
     """A bucket gives whole files, which is too much to fetch for each learner that a server is asked about."""
-    return store_at(address).read(file)
+    sink = pa.BufferOutputStream()
+    sink.write(store_at(address).read(file))
+    return sink.getvalue()

@@ -184,7 +184,7 @@ def rows_at(name: str, data: memoryview, stamps: Array) -> Iterator[pa.RecordBat
         for group in range(file.num_row_groups):
             span = file.metadata.row_group(group).column(column).statistics
             if len(wanted := stamps[np.searchsorted(stamps, span.min) : np.searchsorted(stamps, span.max, "right")]):
-                rows = one_batch(file.read_row_group(group))
+                rows = one_batch(file.read_row_group(group, use_threads=False))
                 yield conform(selected(rows, np.searchsorted(stamps_of(rows), wanted)))
     except (OSError, pa.ArrowException) as error:
         raise DamagedLedgerError(f"{name} is damaged: {error}", name) from error

@@ -82,7 +82,7 @@ class _Pass:
 
     def _read(self, segment: Segment) -> _Batches | None:
         with suppress(DamagedLedgerError, *UNREADABLE):
-            return list(row_groups(self._cut.read(segment), COLUMNS, DICTIONARIES))
+            return [rows.select(COLUMNS) for rows in row_groups(self._cut.read(segment), COLUMNS, DICTIONARIES)]
         return None
 
     def _look_into(self, segment: Segment) -> Finding:

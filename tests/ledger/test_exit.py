@@ -4,11 +4,16 @@ import sys
 from tests.traffic import attempts
 
 READER = """
-import sys, psutil
+import sys, psutil, numpy as np
+from eloledger.files.tables.parquet import Parquet
 from eloledger_ledger.cut import Cut
+from eloledger_ledger.segments import rows_at
 from eloledger_ledger.store import store_at
 
 before, cut = psutil.Process().num_threads(), Cut.take(store_at(sys.argv[1]))
+[segment] = cut.manifest.segments
+assert list(rows_at(segment.file, cut.read(segment), np.array([segment.last])))
+assert list(Parquet(cut.store.root / segment.file).pieces([0, 1]))
 print(len(cut.manifest.catalog(cut.store)), sum(map(len, cut.batches())), psutil.Process().num_threads() - before)
 """
 

@@ -4,12 +4,13 @@ import shutil
 from collections import Counter
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import eloledger
 from eloledger_actors.topology import Limits
 from eloledger_ledger.chain import entry_name
-from eloledger_ledger.segments import write_segment
+from eloledger_ledger.segments import file_hash, write_segment
 from eloledger_ledger.store import FolderStore
 from tests.replay.forgery import append, edited, manifest_of, mend_chain, overwrite, rows_of
 from tests.traffic import attempts
@@ -141,6 +142,16 @@ def test_a_broken_chain_is_one_json_finding(originals, ledger, cli, lost):
     ran = cli("replay", ledger, "--json")
     assert (ran.status, ran.json["ok"], ran.json["finding"]["kind"]) == (1, False, "damage")
     assert ran.json["finding"]["file"].startswith(lost)
+
+
+@pytest.mark.parametrize("lost", ["recorded_at", "kind", "learner_id", "p_correct"])
+def test_a_segment_without_a_column_is_named_even_under_sound_hashes(engine, ledger, lost):
+    grow(engine, range(2))
+    engine.close()
+    segment = manifest_of(ledger).segments[1]
+    pq.write_table(rows_of(ledger, segment).drop([lost]), ledger / segment.file)
+    mend_chain(ledger, segment, segment._replace(blake3=file_hash((ledger / segment.file).read_bytes())))
+    assert eloledger.replay(ledger).finding.file == segment.file
 
 
 def test_a_damaged_log_is_named(engine, ledger):

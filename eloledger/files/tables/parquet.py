@@ -22,7 +22,7 @@ class Parquet:
     def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
         with opened(self._path) as file:
             row = 1
-            for batch in _parquet(file).iter_batches(columns=[self.names[at] for at in wanted]):
+            for batch in _parquet(file).iter_batches(columns=[self.names[at] for at in wanted], use_threads=False):
                 batch.validate(full=True)
                 yield Piece({at: batch[self.names[at]] for at in wanted}, np.arange(row, row + len(batch)))
                 row += len(batch)
@@ -30,4 +30,4 @@ class Parquet:
 
 def _parquet(file: IO[bytes]) -> pq.ParquetFile:
     seekable = file if isinstance(file, io.BufferedReader) else io.BytesIO(file.read())  # gzip seeks by starting over.
-    return pq.ParquetFile(seekable, page_checksum_verification=True)
+    return pq.ParquetFile(seekable, pre_buffer=False, page_checksum_verification=True)
