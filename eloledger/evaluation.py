@@ -15,8 +15,11 @@ from eloledger.comparing.predictor import MasteryPredictor
 from eloledger.files import BadRow, read_attempts
 from eloledger.mastering.sources import once_each
 from eloledger.records import Location, Progress, quiet
-from eloledger_ledger.rows import one_batch
+from eloledger_ledger.schema import NAMES
 from eloledger_model import mastery, metrics
+from eloledger_model.answers import RULE_INPUTS
+from eloledger_model.coding import coded, distinct_ids
+from eloledger_model.columns import batch_of
 from eloledger_model.errors import InputError
 from eloledger_model.keys import keys_of
 from eloledger_model.predictors import Predictor, RulePredictor
@@ -26,6 +29,7 @@ from eloledger_model.state import Array
 DEFAULT_MODELS = tuple(sorted(RULES, key=lambda rule: rule != DEFAULT_RULE))
 MODELS = (*DEFAULT_MODELS, *mastery.MODELS)
 MOST_FOLDS = 100
+_NEEDED = (*RULE_INPUTS, "timestamp")
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ def evaluate(
     predictors = _predictors([models] if isinstance(models, str) else models, seed, tune, rule, constants, rating_per)
     rows, skipped = _read(file, reading)
     held_out, also_skipped = (rows, []) if test is None else _read(test, reading)
-    learners = np.unique(keys_of(held_out["learner_id"])["hash"])
+    learners = np.unique(distinct_ids(held_out["learner_id"]).keys["hash"])
     if test is None and len(learners) < 2:
         raise InputError(f"{file} has one learner, so none can be held out. Give a test file.")
     folds = min(folds, len(learners)) if test is None else 1
@@ -150,7 +154,10 @@ def _read(file: Location, reading: dict[str, Any]) -> tuple[pa.RecordBatch, list
     attempts = read_attempts(file, **reading)
     if not len(attempts):
         raise InputError(f"{file} has no attempts.")
-    return one_batch(once_each(attempts.table()).drop_columns("attempt_id")), attempts.skipped
+    table, skipped = once_each(attempts.table()), attempts.skipped
+    del attempts
+    whole = ((name, table[name].combine_chunks()) for name in table.column_names if name in _NEEDED)
+    return batch_of({name: coded(it) if name in NAMES and not it.null_count else it for name, it in whole}), skipped
 
 
 def _folds(
@@ -161,8 +168,8 @@ def _folds(
 
 
 def _places(rows: pa.RecordBatch, learners: Array) -> Array:
-    places: Array = learners.searchsorted(keys_of(rows["learner_id"])["hash"])
-    return places
+    whose = distinct_ids(rows["learner_id"])
+    return whose.by_row(learners.searchsorted(whose.keys["hash"]))
 
 
 def _score(
