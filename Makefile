@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/eloledger sql build/demo "SELECT learner_id, rating, attempts FROM learners ORDER BY rating DESC LIMIT 5"
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -8,6 +8,13 @@ import eloledger
 from eloledger import cli as command_line
 from eloledger_actors.on_ray.embedded import embedded_ray
 
+LONGEST_FILES = ("test_deploy.py", "test_docs.py", "test_simulator.py", "test_topologies.py", "test_kills.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker is left running alone at the end."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def ray_running():

@@ -58,7 +58,7 @@ def tuned(settings: Settings, rows: pa.RecordBatch) -> Settings:
     log, skill_ids = _Log(settings, rows), column(columns_of(rows), "skill_ids")
     if settings.rule != "steady" or skill_ids is None:
         return _fit_constants(settings, log)
-    skills = first_skills(skill_ids)
+    skills = first_skills(skill_ids).cast(pa.string())
     return _fit_skills(_fit_constants(_fit_skills(settings, log, skills), log), log, skills)
 
 
