@@ -104,6 +104,14 @@ def test_a_reused_log_shows_only_its_own_frames_and_hides_no_damage(ledger, tmp_
         eloledger.open(copy, runtime="local")
 
 
+def test_a_log_that_a_shard_wrote_is_never_reused(ledger):
+    """A shard that was given up on could still write to it."""
+    with open_with(ledger, segment_rows=10, together_rows=0) as engine:
+        engine.submit_independent(attempts(10, learners=1, items=1))
+        sealed(engine, ledger, 1)
+        assert logs_of(ledger) == []
+
+
 def test_an_erasure_takes_the_spare_log_too(ledger):
     with open_with(ledger, segment_rows=LARGE_ROWS) as engine:
         engine.submit(large(0))

@@ -7,6 +7,7 @@ from ray import cloudpickle
 
 import eloledger
 from eloledger.service import history
+from eloledger_ledger.log import LARGE_ROWS
 from eloledger_ledger.rows import BATCH_ROWS
 from tests.traffic import attempt, attempts
 
@@ -47,7 +48,7 @@ def test_erasure_leaves_no_trace(game, admin, ledger):
 
 
 def test_history_pages_through_frames_and_segments(game, engine, ledger):
-    for seed, count in enumerate((BATCH_ROWS + 5000, 3000, 900, 900)):
+    for seed, count in enumerate((BATCH_ROWS + 5000, 3000, 900, LARGE_ROWS, 900)):
         engine.submit(attempts(count, learners=300, seed=seed))
         engine.register_items([{"item_id": f"new-{seed}", "difficulty": 1400}])
         if seed < 2:
