@@ -13,6 +13,7 @@ from workload import BATCH_ROWS, Workload
 
 import eloledger
 from eloledger_ledger import segments
+from eloledger_ledger.encoding import encode
 from eloledger_ledger.log import as_logged
 from eloledger_ledger.rows import one_batch
 from eloledger_model.coding import distinct_ids
@@ -29,13 +30,13 @@ def show_floors() -> None:
             engine.submit(batch)
         rows, file = pq.read_table(path / "segments"), path.with_name("synced")
         frame = batch_of(as_logged(columns_of(one_batch(rows))))
-        answers, segment = ratings.answers(batch), segments.encode([frame])
+        answers, segment = ratings.answers(batch), encode([frame])
         logged = os.urandom(sum(column.nbytes for column in frame.columns if column.null_count < len(rows)))
         stages = {
             "hashing three ids": lambda: (keys_of(batch[0]), distinct_ids(batch[1]), distinct_ids(batch[2])),
             "the steady kernel": lambda: ratings.rate(answers),
             f"writing and syncing a log, {len(logged) // BATCH_ROWS} bytes a row": lambda: _append(file, logged),
-            "encoding Parquet": lambda: segments.encode([frame]),
+            "encoding Parquet": lambda: encode([frame]),
             "hashing the segment": lambda: segments.file_hash(segment),
             f"writing and syncing it, {len(segment) // BATCH_ROWS} bytes a row": lambda: _append(file, segment),
         }

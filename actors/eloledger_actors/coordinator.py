@@ -140,7 +140,7 @@ class Coordinator:
         self._holdings.hand_back()
 
     async def _seal(self, _: str) -> None:
-        busy, self._since_seal = self._since_seal >= self.setup.limits.segment_rows, 0
+        busy, self._since_seal = self.journal.unsealed_rows >= self.setup.limits.segment_rows, 0
         await self.journal.seal(more_coming=busy)
         if busy:
             self.alarms.ring_within(_SEAL, self.setup.limits.quiet_seconds)

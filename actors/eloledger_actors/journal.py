@@ -16,6 +16,7 @@ from eloledger_actors.snapshots import Moment
 from eloledger_actors.topology import Limits, ShardName
 from eloledger_ledger.log import LOGS, log_name
 from eloledger_ledger.rows import concat, conform, selected, stamps_of
+from eloledger_ledger.store import FolderStore
 from eloledger_ledger.writer import Writer
 from eloledger_model.state import Array
 
@@ -101,7 +102,7 @@ class Journal:
     async def seal(self, *, more_coming: bool = False) -> None:
         """Seals every row that has no turn in flight before it, and deletes the logs that are then of no use.
 
-        With `more_coming`, one of them is kept for the next log to take over.
+        With `more_coming`, a folder keeps one of them for the next log to take over. Readers have to wade through it.
         """
         async with self._writing:
             horizon = min(self._in_flight, default=self.last_stamp)
@@ -113,7 +114,8 @@ class Journal:
                 del self.unsealed[:count]
                 self.unsealed_rows -= sum(map(len, frames))
             spent = [log for log in self._logs if log.closed and log.last_stamp <= self.writer.manifest.sealed_through]
-            reusable = [log for log in spent if log.reusable and more_coming]
+            keeps_one = more_coming and isinstance(self.writer.store, FolderStore)
+            reusable = [log for log in spent if log.reusable and keeps_one]
             self._spare_log = max(reusable, key=lambda log: log.size, default=None)
             spent = [log for log in spent if log is not self._spare_log]
             await self._runtime.offload(self._tidy, tuple(log.name for log in spent))

@@ -1,6 +1,6 @@
 """A large batch names the same few learners, items and skills again and again. Coding has each name handled once.
 
-Codes are Arrow's dictionary encoding, made at a third of Arrow's cost. A dictionary holds just the names that its rows
+Codes are Arrow's dictionary encoding, made at about half Arrow's cost. A dictionary holds just the names that its rows
 use, in order of arrival, so the same rows always get the same codes, and a row that was left out leaves no name behind.
 """
 
@@ -24,17 +24,14 @@ _SECRETS = np.frombuffer(os.urandom(16), np.uint64)
 
 
 def coded(values: pa.Array, *, wide: bool = False) -> pa.Array:
-    """Text or lists of text without nulls, which may be coded already. Codes are int32 if `wide`, or else as narrow
-    as they can be.
-    """
+    """Takes text or lists of text, coded or not, without nulls. Codes are the narrowest type, or int32 if `wide`."""
     if isinstance(values, pa.ListArray):
         offsets = values.offsets.to_numpy()
         elements = coded(values.values[offsets[0] : offsets[-1]], wide=wide)
         return pa.ListArray.from_arrays(offsets - offsets[0], elements)
     names, codes = _names_and_codes(values)
-    return pa.DictionaryArray.from_arrays(
-        codes if wide else codes.astype(np.min_scalar_type(len(names))), names, safe=False
-    )
+    codes = codes if wide else codes.astype(np.min_scalar_type(len(names)))
+    return pa.DictionaryArray.from_arrays(codes, names, safe=False)
 
 
 def distinct_ids(ids: pa.Array) -> Distinct:

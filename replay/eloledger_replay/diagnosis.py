@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from eloledger_ledger.encoding import encode
 from eloledger_ledger.rows import whole_rows
-from eloledger_ledger.segments import Segment, encode, file_hash, fingerprint, parquet_in, row_groups
+from eloledger_ledger.segments import Segment, file_hash, fingerprint, parquet_in, row_groups
 from eloledger_replay.findings import DAMAGE, TAMPERING, Finding
 
 UNREADABLE = (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException)

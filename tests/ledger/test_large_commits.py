@@ -10,8 +10,9 @@ import pytest
 
 import eloledger
 from eloledger_ledger.cut import Cut
+from eloledger_ledger.encoding import encode
 from eloledger_ledger.log import LARGE_ROWS
-from eloledger_ledger.segments import encode, row_groups
+from eloledger_ledger.segments import row_groups
 from eloledger_ledger.store import store_at
 from tests.engine.limited import open_with
 from tests.traffic import attempt, attempts
@@ -46,6 +47,12 @@ def test_callers_and_readers_get_plain_rows(engine, ledger, submit):
     assert eloledger.replay(ledger).digest == engine.digest()
     engine.head()
     assert eloledger.sql(ledger, query).to_pydict() == expected
+
+
+def test_coded_rows_reach_an_item_shard_in_another_process(ledger, ray_running):
+    with eloledger.open(ledger, learner_shards=1, item_shards=1) as engine:
+        assert engine.submit_independent(rows := large(0)).select(rows.column_names).equals(rows)
+        assert eloledger.replay(ledger).digest == engine.digest()
 
 
 @pytest.mark.parametrize("sizes", [[65_536, 40_000], [40_000, 50_000, 33_000], [40_000, 7, 40_000]])

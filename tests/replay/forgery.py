@@ -5,8 +5,9 @@ import json
 import pyarrow as pa
 
 from eloledger_ledger.chain import entry_name, write_entry
+from eloledger_ledger.encoding import encode
 from eloledger_ledger.manifest import Manifest
-from eloledger_ledger.segments import encode, file_hash, fingerprint
+from eloledger_ledger.segments import file_hash, fingerprint
 from eloledger_ledger.store import FolderStore
 from eloledger_replay.diagnosis import table_of
 

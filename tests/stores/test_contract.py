@@ -84,6 +84,13 @@ def test_a_log_is_its_frames_in_order(store):
     assert (store.names("logs"), bytes(store.read_log(second)).rstrip(b"\0")) == ([second], b"other")
 
 
+def test_only_a_folder_keeps_a_spent_log(store, address):
+    with eloledger.open(address, runtime="local") as engine:
+        engine.submit([attempt()])
+        engine.session.run(lambda it: it.journal.seal(more_coming=True))
+        assert len(store.names("logs")) == (not address.startswith("s3:"))
+
+
 def test_a_store_travels(store):
     store.create("a/file", [b"here"])
     cache_of(store).create("snapshots/file", [b"cached"])
