@@ -15,10 +15,10 @@ from eloledger.comparing.predictor import MasteryPredictor
 from eloledger.files import BadRow, read_attempts
 from eloledger.mastering.sources import once_each
 from eloledger.records import Location, Progress, quiet
-from eloledger_ledger.schema import NAMES
+from eloledger_ledger.rows import coded_if_names
 from eloledger_model import mastery, metrics
 from eloledger_model.answers import RULE_INPUTS
-from eloledger_model.coding import coded, distinct_ids
+from eloledger_model.coding import distinct_ids
 from eloledger_model.columns import batch_of
 from eloledger_model.errors import InputError
 from eloledger_model.keys import keys_of
@@ -156,8 +156,8 @@ def _read(file: Location, reading: dict[str, Any]) -> tuple[pa.RecordBatch, list
         raise InputError(f"{file} has no attempts.")
     table, skipped = once_each(attempts.table()), attempts.skipped
     del attempts
-    whole = ((name, table[name].combine_chunks()) for name in table.column_names if name in _NEEDED)
-    return batch_of({name: coded(it) if name in NAMES and not it.null_count else it for name, it in whole}), skipped
+    needed = [name for name in table.column_names if name in _NEEDED]
+    return batch_of({name: coded_if_names(name, table[name].combine_chunks()) for name in needed}), skipped
 
 
 def _folds(

@@ -103,8 +103,9 @@ class Runs:
     def matching(self, hashes: Array) -> Iterator[tuple[Array, Array]]:
         """For each run, oldest first: the records that have one of these hashes, and which hash each has."""
         order = np.argsort(hashes)  # So that each run is read from its start to its end.
+        ascending = hashes.take(order)
         for run in self._runs:
-            asked, found = _matches(run.records["hash"], hashes.take(order))
+            asked, found = _matches(run.records["hash"], ascending)
             yield order.take(asked), run.records.take(found)
 
     def between(self, low: int, high: int, runs: list[Run] | None = None) -> list[Array]:

@@ -31,8 +31,8 @@ _COMPRESSED = [*_SPECIAL_ENCODINGS, *_DICTIONARIES]
 
 def encode(batches: Sequence[pa.RecordBatch]) -> memoryview:
     """The same rows always give the same bytes, however they are split or coded."""
-    frames = list(map(columns_of, batches))
-    table = pa.table([_column(field, frames) for field in ROW], ROW.names)
+    frames, counts = list(map(columns_of, batches)), list(map(len, batches))
+    table = pa.table([_column(field, frames, counts) for field in ROW], ROW.names)
     # Room for the worst case, of which only what is written is touched. A sink that grew would copy as it went.
     data = empty(2 * table.nbytes + _METADATA_BYTES * (1 + len(table) // BATCH_ROWS), BYTE).data
     sink = pa.FixedSizeBufferWriter(pa.py_buffer(data))
@@ -56,9 +56,9 @@ def encode(batches: Sequence[pa.RecordBatch]) -> memoryview:
     return data[: sink.tell()]
 
 
-def _column(field: pa.Field, frames: Sequence[Columns]) -> pa.ChunkedArray:
+def _column(field: pa.Field, frames: Sequence[Columns], counts: Sequence[int]) -> pa.ChunkedArray:
     """Parquet takes names at half the cost if they come coded, with one dictionary for each row group."""
-    name, kind, counts = field.name, field.type, [len(rows["recorded_at"]) for rows in frames]
+    name, kind = field.name, field.type
     if not any(name in rows for rows in frames):
         return pa.chunked_array([repeated(None, kind, sum(counts))])
     pieces = [rows.get(name) or repeated(None, kind, count) for rows, count in zip(frames, counts, strict=True)]

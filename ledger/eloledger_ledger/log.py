@@ -13,11 +13,9 @@ import pyarrow as pa
 import xxhash
 
 from eloledger_ledger.disk import BLOCK_BYTES, Bytes
-from eloledger_ledger.rows import with_columns
-from eloledger_ledger.schema import NAMES
+from eloledger_ledger.rows import coded_if_names, with_columns
 from eloledger_model.arrays import BYTE
 from eloledger_model.blocks import empty
-from eloledger_model.coding import coded
 from eloledger_model.columns import Columns, columns_of
 from eloledger_model.errors import DamagedLedgerError
 
@@ -64,10 +62,7 @@ def deserialize(data: pa.Buffer | Bytes) -> pa.RecordBatch:
 
 def as_logged(rows: Columns) -> Columns:
     """A large commit has its names coded, which saves a third of its bytes."""
-    return {
-        name: coded(values) if len(values) >= LARGE_ROWS and name in NAMES and not values.null_count else values
-        for name, values in rows.items()
-    }
+    return {name: coded_if_names(name, it) if len(it) >= LARGE_ROWS else it for name, it in rows.items()}
 
 
 def frame(log: str, rows: pa.RecordBatch, *, continued: bool = False) -> Frame:

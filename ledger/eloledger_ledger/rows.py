@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from eloledger_ledger.schema import ROW, STEP
-from eloledger_model.coding import plain_type
+from eloledger_ledger.schema import NAMES, ROW, STEP
+from eloledger_model.coding import coded, plain_type
 from eloledger_model.columns import Columns, batch_of, columns_of
 from eloledger_model.state import Array
 
@@ -40,6 +40,11 @@ def conform(rows: pa.RecordBatch, schema: pa.Schema = ROW, **added: pa.Array) ->
         given[name] if name in given else repeated(None, schema.field(name).type, count) for name in schema.names
     ]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def coded_if_names(name: str, values: pa.Array) -> pa.Array:
+    """The column, coded if it is one of `NAMES` and has no nulls."""
+    return coded(values) if name in NAMES and not values.null_count else values
 
 
 def whole_rows(batches: Iterable[pa.RecordBatch], schema: pa.Schema = ROW) -> pa.Table:
