@@ -30,13 +30,13 @@ def show_floors() -> None:
             engine.submit(batch)
         rows, file = pq.read_table(path / "segments"), path.with_name("synced")
         frame = batch_of(as_logged(columns_of(one_batch(rows))))
-        answers, segment = ratings.answers(batch), encode([frame])
+        answers, segment = ratings.answers(batch), b"".join(encode([frame]))
         logged = os.urandom(sum(column.nbytes for column in frame.columns if column.null_count < len(rows)))
         stages = {
             "hashing three ids": lambda: (keys_of(batch[0]), distinct_ids(batch[1]), distinct_ids(batch[2])),
             "the steady kernel": lambda: ratings.rate(answers),
             f"writing and syncing a log, {len(logged) // BATCH_ROWS} bytes a row": lambda: _append(file, logged),
-            "encoding Parquet": lambda: encode([frame]),
+            "encoding Parquet": lambda: list(encode([frame])),
             "hashing the segment": lambda: segments.file_hash(segment),
             f"writing and syncing it, {len(segment) // BATCH_ROWS} bytes a row": lambda: _append(file, segment),
         }

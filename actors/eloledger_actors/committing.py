@@ -4,58 +4,58 @@ A commit reads nothing but its message, so it gives the same rows wherever it is
 """
 
 import functools
-from concurrent.futures import Executor
+from concurrent.futures import Future
 
 import numpy as np
 import pyarrow as pa
 
-from eloledger_actors.messages import Commit, Committed, Place
-from eloledger_ledger.chain import entry_name
-from eloledger_ledger.log import Frame, as_logged, frame
+from eloledger_actors.appending import Appender
+from eloledger_actors.messages import Commit, Committed
+from eloledger_ledger.log import as_logged
+from eloledger_ledger.right_of_way import RIGHT_OF_WAY
 from eloledger_ledger.rows import repeated, step_columns, with_columns, wrapped
-from eloledger_ledger.store import Store
 from eloledger_model.answers import Sides
 from eloledger_model.arrays import copied
-from eloledger_model.columns import Columns, batch_of, columns_of
-from eloledger_model.errors import DamagedLedgerError
-from eloledger_model.rating import rate
+from eloledger_model.columns import Columns, batch_of
+from eloledger_model.rating import rate, rate_by_parts
 from eloledger_model.state import Array
 from eloledger_replay.advance import advance, kinds_of
 
 _STAMP = pa.int64()
 
 
-def make_commit(store: Store, commit: Commit, place: Place, beside: Executor | None = None) -> Committed:
-    """With a thread `beside` it, the columns that are known already go to the disk while the rows are being rated."""
-    if not place.offset and not store.exists(entry_name(place.fence.epoch)):
-        raise DamagedLedgerError(f"{store} was moved or deleted while it was open.")
-    known, states = _stamped(commit), Sides(*map(copied, commit.states))
+def make_commit(commit: Commit, log: Appender, inputs: Future[pa.RecordBatch] | None = None) -> Committed:
+    """`inputs` is what `log` gave for the commit's `stamped` rows, if they are on their way already."""
+    known, states = stamped(commit.rows, commit.rule_version, commit.stamp), Sides(*map(copied, commit.states))
     try:
-        early = beside and beside.submit(_append, store, place, known, continued=True)
-        steps = _rated(commit, states)
-        computed = _computed(commit, steps)
-        if early:
-            last, first = frame(place.log, batch_of(computed)), early.result()
-            store.append(place.log, place.offset + len(first.data), last.data)
-            size, rows = len(first.data) + len(last.data), with_columns(first.rows, columns_of(last.rows))
+        if log.parts:
+            with RIGHT_OF_WAY:
+                inputs = inputs or log.queue(known)
+                steps, computed = _rated_in_parts(commit, states, log, log.parts.rows)
+            rows = with_columns(inputs.result(), computed)
         else:
-            data, rows = _append(store, place, known | computed)
-            size = len(data)
+            computed = _computed(commit, steps := _rated(commit, states))
+            rows = log.finish(known | computed)
     finally:
-        place.fence.check(store)  # After the sync: a later writer that finds no frame here has fenced us by now.
-    return Committed(steps, states, size, (known | computed, rows))
+        log.wait()
+        log.place.fence.check(
+            log.store
+        )  # After the sync: a later writer that finds no frame here has fenced us by now.
+    return Committed(steps, states, log.size, (known | computed, rows))
 
 
 def completed(commit: Commit, steps: Array) -> tuple[Columns, pa.RecordBatch]:
     """A commit's rows as the ledger holds them."""
-    columns = _stamped(commit) | _computed(commit, steps)
+    columns = stamped(commit.rows, commit.rule_version, commit.stamp) | _computed(commit, steps)
     return columns, batch_of(columns)
 
 
-def _append(store: Store, place: Place, columns: Columns, *, continued: bool = False) -> Frame:
-    made = frame(place.log, batch_of(columns), continued=continued)
-    store.append(place.log, place.offset, made.data, place.spent_log)
-    return made
+def stamped(rows: Columns, rule_version: int, stamp: int) -> Columns:
+    """All the columns that are known before the rows are rated."""
+    count = len(rows["item_id"])
+    stamps = wrapped(np.arange(stamp, stamp + count), _STAMP)
+    kinds, versions = _constants(rule_version, count)
+    return {"kind": kinds, **rows, "recorded_at": stamps, "rule_version": versions}
 
 
 def _rated(commit: Commit, states: Sides[Array]) -> Array:
@@ -65,11 +65,16 @@ def _rated(commit: Commit, states: Sides[Array]) -> Array:
     return advance(commit.rulebook, rows, kinds_of(rows), commit.answers, states)
 
 
-def _stamped(commit: Commit) -> Columns:
-    count = len(commit.answers)
-    stamps = wrapped(np.arange(commit.stamp, commit.stamp + count), _STAMP)
-    kinds, versions = _constants(commit.rule_version, count)
-    return {"kind": kinds, **commit.rows, "recorded_at": stamps, "rule_version": versions}
+def _rated_in_parts(commit: Commit, states: Sides[Array], log: Appender, part_rows: int) -> tuple[Array, Columns]:
+    """The results of each part go to the disk while the next is being rated."""
+    written = 0
+    for steps in rate_by_parts(commit.rulebook, commit.answers, *states, part_rows):
+        if steps.shape[1] < len(commit.answers):
+            log.queue(_computed(commit, steps[:, written:]))
+            written = steps.shape[1]
+    computed = _computed(commit, steps)
+    log.finish({name: values[written:] for name, values in computed.items()} if written else computed)
+    return steps, computed
 
 
 def _computed(commit: Commit, steps: Array) -> Columns:

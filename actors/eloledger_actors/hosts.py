@@ -5,20 +5,19 @@ answered, ends the host, and the supervisor starts another.
 """
 
 import asyncio
+import functools
 import os
 import socket
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from eloledger_actors.committing import make_commit
 from eloledger_actors.item_shard import ItemShard
 from eloledger_actors.learner_shard import LearnerShard
-from eloledger_actors.messages import Charter, Commit, Committed, Place
+from eloledger_actors.messages import Charter
 from eloledger_actors.shard import Shard
-from eloledger_ledger.log import LARGE_ROWS
 from eloledger_ledger.store import FolderStore, Store
 from eloledger_model.errors import EloledgerError
 
@@ -170,14 +169,14 @@ class Runtime:
         """Runs slow work beside the event loop."""
         return asyncio.to_thread(work, *arguments)
 
-    async def commit(self, store: Store, commit: Commit, place: Place) -> Committed:
-        """A disk syncs in less time than a thread takes to wake, and hand back."""
-        if not isinstance(store, FolderStore):
-            return await self.offload(make_commit, store, commit, place)
-        if len(commit.answers) < LARGE_ROWS:
-            return make_commit(store, commit, place)
-        with ThreadPoolExecutor(1) as beside:
-            return make_commit(store, commit, place, beside)
+    async def write_log[T](self, store: Store, work: Callable[..., T], *arguments: Any) -> T:
+        """`offload`, for work on a log. A disk syncs in less time than a thread takes to wake, and hand back."""
+        return work(*arguments) if isinstance(store, FolderStore) else await self.offload(work, *arguments)
+
+    @functools.cached_property
+    def beside(self) -> Executor:
+        """Writes the parts of a large commit."""
+        return ThreadPoolExecutor(2, "eloledger-log")
 
     def on_every_machine(self, work: Callable[[], None]) -> None:
         """Does work wherever a shard may have kept its cache. This blocks, so it is for `offload`."""

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
+from eloledger_actors.appending import Appender
 from eloledger_actors.committing import make_commit
 from eloledger_actors.inventory import NEWCOMER, first_answers
 from eloledger_actors.messages import Commit, Committed, Place
@@ -25,7 +26,7 @@ class ItemShard(Shard):
 
     def commit(self, commit: Commit, place: Place) -> Committed:
         """It reads nothing of this shard's own, so it may come before `recover`."""
-        return make_commit(self.charter.store, commit, place)._replace(written=None)
+        return make_commit(commit, Appender(self.charter.store, place))._replace(written=None)
 
     def meet(self, newcomers: pa.RecordBatch) -> None:
         self._answered.append(newcomers)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from eloledger_actors.appending import Appender, Parts
 from eloledger_actors.hosts import Runtime
 from eloledger_actors.messages import Place
 from eloledger_actors.snapshots import Moment
@@ -54,12 +55,14 @@ class Journal:
         entry = self.writer.manifest.entries[-1]
         return Moment(self.last_stamp, entry.number, entry.hash)
 
-    def stamp(self, rows: int) -> int:
-        """The first of that many stamps, each above all before it. From here on the turn must commit."""
-        first = max(self._runtime.now_ns(), self.last_stamp + 1)
+    def next_stamp(self) -> int:
+        return max(self._runtime.now_ns(), self.last_stamp + 1)
+
+    def stamp(self, first: int, rows: int) -> None:
+        """Takes that many stamps, each above all before it. From here on the turn must commit."""
+        assert first > self.last_stamp
         self.last_stamp = first + rows - 1
         self._in_flight.add(first)
-        return first
 
     def take_log(self, shard: ShardName | None, stamp: int) -> tuple[Log, Place]:
         """A log for one commit. It is used again only if `committed` hands it back."""
@@ -72,6 +75,22 @@ class Journal:
             self._logs.append(log)
         log.last_stamp, log.reusable = max(log.last_stamp, stamp), False
         return log, Place(log.name, log.size, self.writer.fence, spare.name if spare else None)
+
+    def in_parts(self, attempts: int) -> bool:
+        """Whether the coordinator commits so many in parts. On S3 each would be a request."""
+        return attempts >= self._limits.parted_rows and isinstance(self.writer.store, FolderStore)
+
+    def take_own_log(self, stamp: int, *, in_parts: bool) -> tuple[Log, Appender]:
+        """`take_log`, for a commit that the coordinator makes itself."""
+        log, place = self.take_log(None, stamp)
+        parts = Parts(self._runtime.beside, self._limits.part_rows) if in_parts else None
+        return log, Appender(self.writer.store, place, parts)
+
+    def abandon(self, appender: Appender) -> None:
+        """For a log that was taken ahead of a stamp that never came. The next seal deletes it."""
+        appender.wait()
+        for log in self._logs:
+            log.last_stamp = min(log.last_stamp, self.last_stamp)
 
     def committed(self, shard: ShardName | None, log: Log, stamp: int, rows: pa.RecordBatch, frame_bytes: int) -> None:
         log.size, log.reusable = log.size + frame_bytes, shard is None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eloledger_ledger.log import LARGE_ROWS
 from eloledger_model.errors import InputError
 from eloledger_model.state import Array
 
@@ -93,6 +94,9 @@ class Limits:
     queued_calls: int = 16_384
     together_rows: int = 4096
     """Up to this many independent attempts are not worth splitting among the item shards."""
+    parted_rows: int = LARGE_ROWS
+    """From this many attempts on, the coordinator writes a commit in parts, while it is still working on them."""
+    part_rows: int = 16_384
     segment_rows: int = 1 << 18
     """Sealing starts at this many unsealed rows, and commits wait for it at four times as many."""
     compact_at_segments: int = 8

@@ -8,12 +8,15 @@ its log: at worst two logs hold the same frame, and readers take one.
 import asyncio
 import itertools
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from eloledger_actors.committing import completed
+from eloledger_actors.appending import Appender
+from eloledger_actors.committing import completed, make_commit, stamped
 from eloledger_actors.holdings import Holdings
 from eloledger_actors.hosts import Runtime, ShardLostError
 from eloledger_actors.inventory import Inventory
@@ -35,6 +38,16 @@ from eloledger_model.state import Array
 from eloledger_model.table import Distinct
 
 
+class _HeadStart(NamedTuple):
+    """A large turn's inputs go to its log while they are being screened. They count only once results follow them."""
+
+    stamp: int
+    log: Log
+    appender: Appender
+    inputs: Future[pa.RecordBatch] | None
+    """None if some were refused or repeated, so that the rest must be written again."""
+
+
 @dataclass
 class _Stamped:
     commit: Commit
@@ -42,6 +55,7 @@ class _Stamped:
     loans: Loans
     attempt_stamps: Array | None
     """For each attempt that the learner shards were shown: its stamp, or 0. None for a turn of adjustments."""
+    head_start: _HeadStart | None = None
 
 
 class Turns:
@@ -65,6 +79,7 @@ class Turns:
         self._rulebook = 0, rulebook(self._versions[:1])
         self._runtime, self._holdings = runtime, holdings
         self._numbers = itertools.count()
+        self._all_were_new = True
         self._in_doubt: list[_Stamped] = []
         self._resuming = asyncio.Lock()
 
@@ -75,27 +90,32 @@ class Turns:
         added = self._inventory.catalog.additions(plain, items)
         added |= self.roster.additions(plain | added, learners)
         plain, rows = plain | added, rows | as_logged(added)
-        names, attempts = names_in(rows, learners, items), attempt_keys(learners.by_row(), rows["attempt_id"])
-        loans, slots = self._prepare(rows, names)
-        try:
+        (erased, voided), head_start = self.roster.refusals(learners, items), None
+        with ExitStack() as unless_committed:
+            if committer is None and self._all_were_new and self._journal.in_parts(len(given)) and not erased.any():
+                head_start = await self._head_start(rows, unless_committed)
+            names, attempts = names_in(rows, learners, items), attempt_keys(learners.by_row(), rows["attempt_id"])
+            loans, slots = self._prepare(rows, names)
+            unless_committed.callback(loans.settle)
             loans.ask(self._holdings.look_up(loans.keys._asdict()), learners, attempts)
-            answers = answers_of(rows, slots, names)  # While the shards are at work.
+            answers, verdicts = answers_of(rows, slots, names), Verdicts(attempts, None, erased, voided)  # Meanwhile.
             states, suspects = await loans.arrival(hurried=hurried)
-            stored = await self._journal.rows_at(suspects) if len(suspects) else None
-            verdicts = Verdicts(attempts, stored, *self.roster.refusals(learners, items))
-        except BaseException:
-            loans.settle()
-            raise
-        if not len(new := verdicts.new):
-            loans.settle()
-            self._journal.writer.check()
-            return verdicts.results(given, {})
+            if len(suspects):
+                verdicts = Verdicts(attempts, await self._journal.rows_at(suspects), erased, voided)
+            self._all_were_new = verdicts.all_new
+            if not len(new := verdicts.new):
+                self._journal.writer.check()
+                return verdicts.results(given, {})
+            unless_committed.pop_all()
         if not verdicts.all_new:
             plain, answers = columns_of(batch_of(plain).take(new)), answers.take(new)
             rows = as_logged(plain)  # Coded afresh, or the name of an erased learner would be written.
-        commit = self._stamp(rows, answers, states)
+            head_start = head_start and head_start._replace(inputs=None)
+        commit = self._stamp(rows, answers, states, head_start and head_start.stamp)
         stamps = verdicts.stamps(commit.stamp)
-        return verdicts.results(given, await self._commit(_Stamped(commit, committer, loans, stamps)) | plain)
+        return verdicts.results(
+            given, await self._commit(_Stamped(commit, committer, loans, stamps, head_start)) | plain
+        )
 
     async def adjust(self, adjustments: pa.RecordBatch) -> None:
         """Commits rows that set states."""
@@ -126,11 +146,19 @@ class Turns:
         keys, slots = Sides(learner.keys, skill.keys, item.keys), Sides(learner.slots, skill.slots, item.slots)
         return Loans(self._supervisor, self._topology, next(self._numbers), keys), slots
 
-    def _stamp(self, rows: Columns, answers: Array, states: Sides[Array]) -> Commit:
+    async def _head_start(self, rows: Columns, unless_committed: ExitStack) -> _HeadStart:
+        """For a turn that overlaps no other, so that nothing else can take its stamps."""
+        log, appender = self._journal.take_own_log(stamp := self._journal.next_stamp(), in_parts=True)
+        unless_committed.callback(self._journal.abandon, appender)
+        known = stamped(rows, len(self._versions) - 1, stamp)
+        return _HeadStart(stamp, log, appender, await self._runtime.write_log(appender.store, appender.queue, known))
+
+    def _stamp(self, rows: Columns, answers: Array, states: Sides[Array], stamp: int | None = None) -> Commit:
         version = len(self._versions) - 1
         if self._rulebook[0] != version:
             self._rulebook = version, rulebook(self._versions[-1:])
-        return Commit(rows, answers, states, self._rulebook[1], version, self._journal.stamp(len(answers)))
+        self._journal.stamp(stamp := stamp or self._journal.next_stamp(), len(answers))
+        return Commit(rows, answers, states, self._rulebook[1], version, stamp)
 
     async def _commit(self, turn: _Stamped) -> Columns:
         try:
@@ -142,7 +170,7 @@ class Turns:
 
     async def _finish(self, turn: _Stamped) -> Columns:
         commit = turn.commit
-        shard, log, done = await self._make(commit, turn.committer)
+        shard, log, done = await self._make(turn)
         # Nothing below waits, so every reader sees the whole turn or none of it.
         (columns, rows), keys = done.written or completed(commit, done.steps), turn.loans.keys
         self._journal.committed(shard, log, commit.stamp, rows, done.frame_bytes)
@@ -156,11 +184,16 @@ class Turns:
         self._pulse.beat()
         return columns
 
-    async def _make(self, commit: Commit, committer: ShardName | None) -> tuple[ShardName | None, Log, Committed]:
+    async def _make(self, turn: _Stamped) -> tuple[ShardName | None, Log, Committed]:
         """A turn that overlaps no other gains nothing from being sent away, so it is committed here."""
+        commit, committer = turn.commit, turn.committer
+        if turn.head_start:
+            (_, log, appender, inputs), turn.head_start = turn.head_start, None
+            return None, log, await self._runtime.write_log(appender.store, make_commit, commit, appender, inputs)
         if committer is None:
-            log, place = self._journal.take_log(None, commit.stamp)
-            return None, log, await self._runtime.commit(self._journal.writer.store, commit, place)
+            in_parts = turn.attempt_stamps is not None and self._journal.in_parts(len(commit.answers))
+            log, appender = self._journal.take_own_log(commit.stamp, in_parts=in_parts)
+            return None, log, await self._runtime.write_log(appender.store, make_commit, commit, appender)
         while True:
             shard, host = await self._supervisor.committer(committer)
             log, place = self._journal.take_log(shard, commit.stamp)

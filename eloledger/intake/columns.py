@@ -78,7 +78,10 @@ def _without(values: pa.Array, causes: Causes) -> pa.Array:
 
 def _hold(numbers: NDArray[Any], of: pa.Array, checks: Iterable[Rule], causes: Causes) -> None:
     """Holds `numbers` to the rules, wherever `of` is not null."""
+    ends = (numbers.min().item(), numbers.max().item()) if len(numbers) else ()
     for rule in checks:
+        if not rule.has_gaps and all(map(rule.holds, ends)):
+            continue
         holds = rule.holds(numbers)
         if not holds.all():
             blame(causes, ~holds & of.is_valid().to_numpy(zero_copy_only=False), rule.cause)

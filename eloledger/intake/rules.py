@@ -26,6 +26,8 @@ NEEDED = frozenset(REQUIRED)
 class Rule(NamedTuple):
     holds: Callable[[Any], Any]
     cause: str
+    has_gaps: bool = False
+    """Otherwise a rule holds for every number between two for which it holds."""
 
 
 _FINITE = Rule(lambda value: abs(value) < math.inf, "is not finite")
@@ -42,7 +44,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "time_limit_ms": (_FINITE, _POSITIVE),
     "option_count": (
         _NOT_NEGATIVE,
-        Rule(lambda count: count != 1, "leaves no choice: give 2 or more, or 0 for a typed answer"),
+        Rule(lambda count: count != 1, "leaves no choice: give 2 or more, or 0 for a typed answer", has_gaps=True),
         _at_most(MAX_OPTIONS),
     ),
     "sequence_index_in_session": (_NOT_NEGATIVE, _at_most(MAX_SEQUENCE_INDEX)),
@@ -51,8 +53,8 @@ RULES: dict[str, tuple[Rule, ...]] = {
 }
 """For each numeric field. The first rule that a value breaks gives the reason."""
 
-WHOLE = Rule(lambda value: value == value.round(), "is not a whole number")
-ZERO_OR_ONE = Rule(lambda value: (value == 0) | (value == 1), "is not true, false, 1 or 0")
+WHOLE = Rule(lambda value: value == value.round(), "is not a whole number", has_gaps=True)
+ZERO_OR_ONE = Rule(lambda value: (value == 0) | (value == 1), "is not true, false, 1 or 0", has_gaps=True)
 IN_CALENDAR = Rule(lambda us: (us >= EARLIEST_US) & (us <= LATEST_US), "is outside the years 1 to 9999")
 NOT_EMPTY = Rule(lambda size: size > 0, "is empty")
 SHORT = Rule(lambda size: size <= MAX_TEXT_BYTES, f"is longer than {MAX_TEXT_BYTES:,} bytes")

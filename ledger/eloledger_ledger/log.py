@@ -1,5 +1,5 @@
-"""A log is a row of checksummed frames. A commit is one frame, or two that share out its columns, and counts whole or
-not at all.
+"""A log is a row of checksummed frames. A commit is one frame, or a frame of inputs and then its results in parts, and
+counts whole or not at all.
 
 A log may take over the file of a spent one, because a disk syncs old blocks sooner than new ones. Its checksums then
 have a seed of their own, so that what is left of the old frames counts for nothing.
@@ -13,7 +13,7 @@ import pyarrow as pa
 import xxhash
 
 from eloledger_ledger.disk import BLOCK_BYTES, Bytes
-from eloledger_ledger.rows import coded_if_names, with_columns
+from eloledger_ledger.rows import coded_if_names, concat, with_columns
 from eloledger_model.arrays import BYTE
 from eloledger_model.blocks import empty
 from eloledger_model.columns import Columns, columns_of
@@ -21,7 +21,7 @@ from eloledger_model.errors import DamagedLedgerError
 
 LOGS = "logs"
 
-LARGE_ROWS = 32_768
+LARGE_ROWS = 4096
 """From here on, a commit's bytes cost more than its calls do."""
 
 _FEW_ROWS = 1024
@@ -66,7 +66,7 @@ def as_logged(rows: Columns) -> Columns:
 
 
 def frame(log: str, rows: pa.RecordBatch, *, continued: bool = False) -> Frame:
-    """A `continued` frame counts only with the next one, which has more columns of the same rows."""
+    """A `continued` frame counts only with those after it, up to one that is not."""
     rows = rows.replace_schema_metadata(_CONTINUED) if continued else rows
     if len(rows) <= _FEW_ROWS:
         body = b"".join((rows.schema.serialize(), rows.serialize(), _END_OF_STREAM))  # `serialize`, with fewer calls
@@ -83,14 +83,13 @@ def frame(log: str, rows: pa.RecordBatch, *, continued: bool = False) -> Frame:
 
 def read_commits(log: str, data: memoryview) -> Iterator[pa.RecordBatch]:
     """Stops at a frame that a crash tore. Nothing is appended after one, so a good frame further on means damage."""
-    offset, first = 0, None
+    offset, parts = 0, list[pa.RecordBatch]()
     while (body := _body_at(log, data, offset)) is not None:
         rows, offset = deserialize(body), offset + _HEADER.size + len(body)
-        if rows.schema.metadata == _CONTINUED:
-            first = rows
-        else:
-            yield rows if first is None else with_columns(first, columns_of(rows))
-            first = None
+        parts = [rows] if "attempt_id" in rows.schema.names else [*parts, rows]
+        if rows.schema.metadata != _CONTINUED:
+            (first, *results), parts = parts, []
+            yield with_columns(first, columns_of(concat(results))) if results else first
     rest, candidate = bytes(data[offset:]), 0
     while (candidate := rest.find(_MAGIC, candidate + 1)) > 0:
         if _body_at(log, data, offset + candidate) is not None:

@@ -1,7 +1,7 @@
 """Segments: immutable Parquet files that hold the ledger's rows in order, each named in the chain by its hash."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import blake3
@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from eloledger_ledger.ahead import ahead
 from eloledger_ledger.disk import Bytes
 from eloledger_ledger.encoding import encode
-from eloledger_ledger.rows import conform, one_batch, selected, stamps_of, whole_rows
+from eloledger_ledger.rows import BATCH_ROWS, conform, one_batch, selected, stamps_of, whole_rows
 from eloledger_ledger.schema import ROW
 from eloledger_ledger.store import Store
 from eloledger_model.columns import Columns, batch_of, columns_of
@@ -48,7 +49,7 @@ def write_segment(store: Store, batches: Sequence[pa.RecordBatch], label: str) -
     """`label` makes the name unique."""
     count, first, last = sum(map(len, batches)), int(stamps_of(batches[0])[0]), int(stamps_of(batches[-1])[-1])
     file = f"{SEGMENTS}/{first:019}-{last:019}-{label}.parquet"
-    hashed = write_file(store, file, encode(batches))
+    hashed = write_file(store, file, ahead(encode(batches)) if count > BATCH_ROWS else encode(batches))
     return Segment(file, hashed, count, first, last, fingerprint(whole_rows(batches)) if count < SMALL_ROWS else None)
 
 
@@ -63,10 +64,16 @@ def file_hash(data: pa.Buffer | Bytes) -> str:
     return blake3.blake3(memoryview(data).cast("B")).hexdigest()
 
 
-def write_file(store: Store, file: str, data: pa.Buffer | Bytes) -> str:
+def write_file(store: Store, file: str, pieces: Iterable[Bytes]) -> str:
     """Returns the hash for the chain."""
-    store.create(file, [memoryview(data)])
-    return file_hash(data)
+    digest = blake3.blake3()
+
+    def hashed(piece: Bytes) -> Bytes:
+        digest.update(memoryview(piece).cast("B"))
+        return piece
+
+    store.create(file, map(hashed, pieces))
+    return digest.hexdigest()
 
 
 def read_file(store: Store, file: str) -> memoryview:

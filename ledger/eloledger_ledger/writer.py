@@ -105,8 +105,8 @@ class Writer:
         """Records items' whole descriptions. `after` is the newest stamp at that moment."""
         sink = pa.BufferOutputStream()
         pq.write_table(pa.table(items), sink, compression="zstd")
-        file = f"{CATALOGS}/{self._label()}.parquet"
-        self.append("catalog", file=file, blake3=write_file(self.store, file, sink.getvalue()), after=after)
+        file, data = f"{CATALOGS}/{self._label()}.parquet", memoryview(sink.getvalue())
+        self.append("catalog", file=file, blake3=write_file(self.store, file, [data]), after=after)
 
     def erase(self, learner_id: str, key: str) -> None:
         """Rewrites the segments that know the learner. Every row must be sealed. `sweep` finishes the job."""

@@ -4,7 +4,9 @@ Codes are Arrow's dictionary encoding, made at about half Arrow's cost. A dictio
 use, in order of arrival, so the same rows always get the same codes, and a row that was left out leaves no name behind.
 """
 
+import itertools
 import os
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -26,12 +28,26 @@ _SECRETS = np.frombuffer(os.urandom(16), np.uint64)
 def coded(values: pa.Array, *, wide: bool = False) -> pa.Array:
     """Takes text or lists of text, coded or not, without nulls. Codes are the narrowest type, or int32 if `wide`."""
     if isinstance(values, pa.ListArray):
-        offsets = values.offsets.to_numpy()
-        elements = coded(values.values[offsets[0] : offsets[-1]], wide=wide)
-        return pa.ListArray.from_arrays(offsets - offsets[0], elements)
+        offsets, elements = _opened(values)
+        return pa.ListArray.from_arrays(offsets, coded(elements, wide=wide))
     names, codes = _names_and_codes(values)
     codes = codes if wide else codes.astype(np.min_scalar_type(len(names)))
     return pa.DictionaryArray.from_arrays(codes, names, safe=False)
+
+
+def coded_together(pieces: Sequence[pa.Array]) -> pa.Array:
+    """Joins pieces that are coded already, into what `coded` would make of all their rows if `wide`."""
+    if len(pieces) == 1:
+        return coded(pieces[0], wide=True)
+    if isinstance(pieces[0], pa.ListArray):
+        offsets, elements = zip(*map(_opened, pieces), strict=True)
+        ends = np.concatenate([[0], *map(np.diff, offsets)]).cumsum(dtype=OFFSET)
+        return pa.ListArray.from_arrays(ends, coded_together(elements))
+    dictionaries = [piece.dictionary for piece in pieces]
+    names, new_codes = _names_and_codes(pa.concat_arrays(dictionaries))
+    starts = itertools.accumulate(map(len, dictionaries[:-1]), initial=0)
+    codes = [new_codes[start:].take(piece.indices.to_numpy()) for start, piece in zip(starts, pieces, strict=True)]
+    return coded(pa.DictionaryArray.from_arrays(np.concatenate(codes), names, safe=False), wide=True)
 
 
 def distinct_ids(ids: pa.Array) -> Distinct:
@@ -49,32 +65,56 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
+def _opened(lists: pa.ListArray) -> tuple[Array, pa.Array]:
+    """The lists' offsets, from 0, and their elements."""
+    offsets = lists.offsets.to_numpy()
+    return offsets - offsets[0] if offsets[0] else offsets, lists.values[offsets[0] : offsets[-1]]
+
+
 def _names_and_codes(ids: pa.Array) -> tuple[pa.StringArray, Array]:
     firsts = empty(len(ids), OFFSET)
     if isinstance(ids, pa.DictionaryArray):
         source, codes = ids.dictionary, ids.indices.to_numpy().astype(OFFSET)
-        if len(codes) and codes.view(np.uint32).max() >= len(source):
+        count, unchanged = _renumber(codes, np.full(len(source), MISSING, OFFSET), firsts)
+        if count == MISSING:
             raise pa.ArrowIndexError("A code names nothing in its dictionary.")
-        count = _renumber(codes, np.full(len(source), MISSING, OFFSET), firsts)
-        if np.array_equal(firsts[:count], np.arange(len(source))):
-            return source, codes
-    else:
-        source, codes, (_, offsets, text) = ids, empty(len(ids), OFFSET), ids.buffers()
-        starts = fixed(offsets, OFFSET)[ids.offset :]
-        count = _number(starts, fixed(text or b"", BYTE), _SECRETS, empty_buckets(len(ids), empty), codes, firsts)
-    return source.take(firsts[:count]), codes
+        return source if unchanged else source.take(firsts[:count]), codes
+    _, offsets, text = ids.buffers()
+    starts, text = fixed(offsets, OFFSET)[ids.offset : ids.offset + len(ids) + 1], fixed(text or b"", BYTE)
+    if len(ids) and _all_alike(starts, text):
+        return pa.concat_arrays([ids[:1]]), np.zeros(len(ids), OFFSET)
+    codes = empty(len(ids), OFFSET)
+    count = _number(starts, text, _SECRETS, empty_buckets(len(ids), empty), codes, firsts)
+    return ids.take(firsts[:count]), codes
 
 
 @kernel
-def _renumber(codes: Array, new_codes: Array, old_codes: Array) -> int:
-    count = 0
+def _renumber(codes: Array, new_codes: Array, old_codes: Array) -> tuple[int, bool]:
+    """Returns how many of the names are used, or `MISSING` for a bad code, and whether all were, and in order."""
+    count, in_order = 0, True
     for row in range(len(codes)):
         old = Word(codes[row])
+        if old >= Word(len(new_codes)):
+            return MISSING, False
         if new_codes[old] == MISSING:
             new_codes[old], old_codes[count] = count, old
+            in_order &= old == Word(count)
             count += 1
         codes[row] = new_codes[old]
-    return count
+    return count, in_order and count == len(new_codes)
+
+
+@kernel
+def _all_alike(starts: Array, text: Array) -> bool:
+    """Many columns hold one name alone. The loops have no exit, so that they can take many rows at a time."""
+    (first, size), last, unlike = _span(starts, Word(0)), _span(starts, Word(len(starts) - 2)), 0
+    if not _same(text, first, size, last):
+        return False
+    for row in range(len(starts) - 1):
+        unlike |= starts[row + 1] - starts[row] != np.int32(size)
+    for at in range(first, last[0] if not unlike else first):
+        unlike |= text[Word(at)] != text[Word(at) + size]
+    return not unlike
 
 
 @kernel

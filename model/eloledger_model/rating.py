@@ -1,5 +1,7 @@
 """Rates answers one by one, in order. The live path, a shard that is catching up and replay all run this code."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from eloledger_model import classic, steady
@@ -59,15 +61,32 @@ def step(constants: Record, answer: Record, learner: Record, skill: Record, item
 
 def rate(rulebook: Array, answers: Array, learners: Array, skills: Array, items: Array) -> Array:
     """Moves the states in place. Returns a row for each field of `Step`, with a column for each answer."""
-    # The padding keeps the rows out of each other's cache sets when the batch size is a power of two.
-    steps = empty(_STEP_FIELDS * (len(answers) + 8), _FLOAT).reshape(_STEP_FIELDS, -1)
-    _rate(rulebook, answers, learners, skills, items, steps)
+    steps = _room_for_steps(len(answers))
+    _rate(rulebook, answers, learners, skills, items, steps, 0)
     return steps[:, : len(answers)]
 
 
+def rate_by_parts(
+    rulebook: Array, answers: Array, learners: Array, skills: Array, items: Array, part_rows: int
+) -> Iterator[Array]:
+    """`rate`, giving the steps so far after every so many answers, and at the end."""
+    steps = _room_for_steps(len(answers))
+    for start in range(0, len(answers), part_rows):
+        so_far = answers[: start + part_rows]
+        _rate(rulebook, so_far, learners, skills, items, steps, start)
+        yield steps[:, : len(so_far)]
+
+
+def _room_for_steps(count: int) -> Array:
+    """The padding keeps the rows out of each other's cache sets when the batch size is a power of two."""
+    return empty(_STEP_FIELDS * (count + 8), _FLOAT).reshape(_STEP_FIELDS, -1)
+
+
 @kernel
-def _rate(rulebook: Array, answers: Array, learners: Array, skills: Array, items: Array, steps: Array) -> None:
-    for row in range(len(answers)):
+def _rate(
+    rulebook: Array, answers: Array, learners: Array, skills: Array, items: Array, steps: Array, start: int
+) -> None:
+    for row in range(max(start, 0), len(answers)):
         answer, coming = answers[row], answers[min(row + ROWS_AHEAD, len(answers) - 1)]
         prefetch(learners, coming.learner_slot)
         prefetch(skills, coming.skill_slot)

@@ -17,7 +17,7 @@ def diagnose(segment: Segment, data: memoryview) -> Finding:
     try:
         if broken := _broken_page(name, data):
             return broken
-        written = encode(list(row_groups(data)))
+        written = b"".join(encode(list(row_groups(data))))
     except UNREADABLE as error:
         return Finding(DAMAGE, f"{name} is damaged: it cannot be read ({str(error).strip()}).", name)
     # The same rows always make the same bytes, so writing them again shows whether they are the chain's.

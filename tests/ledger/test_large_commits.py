@@ -63,7 +63,7 @@ def test_a_segments_bytes_depend_on_its_rows_alone(engine, ledger, sizes):
     [segment] = (ledger / "segments").iterdir()
     groups = list(row_groups(memoryview(segment.read_bytes())))
     assert pa.Table.from_batches(groups).to_pydict() == pq.read_table(segment).to_pydict()
-    assert bytes(encode(groups)) == segment.read_bytes()
+    assert b"".join(encode(groups)) == segment.read_bytes()
 
 
 def test_a_refused_row_leaves_no_name_in_any_file(engine, ledger):

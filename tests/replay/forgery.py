@@ -29,7 +29,7 @@ def edited(table, row, column, change):
 
 def overwrite(ledger, segment, table, *, thorough=True):
     """Returns the segment as a mended chain would name it. A hasty forger mends the file's hash and no more."""
-    data = bytes(encode(table.to_batches()))
+    data = b"".join(encode(table.to_batches()))
     (ledger / segment.file).write_bytes(data)
     segment = segment._replace(blake3=file_hash(data))
     stamps = table["recorded_at"].to_pylist()

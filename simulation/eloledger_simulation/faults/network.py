@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, Future
 from typing import Any
 
-from eloledger_actors.committing import make_commit
 from eloledger_actors.hosts import Call, Host, Mailbox, Runtime, ShardLostError
-from eloledger_actors.messages import Charter, Commit, Committed, Place
+from eloledger_actors.messages import Charter
 from eloledger_ledger.store import Store
 from eloledger_simulation.faults.world import Process, World
 
@@ -22,6 +21,7 @@ class SimulatedRuntime(Runtime):
         self.faults: list[BaseException] = []
         """What shards raised."""
         self.clock_error_ns = 0
+        self.beside = _AtOnce()
         self._messages = 0
 
     def spawn(self, charter: Charter) -> Host:
@@ -33,8 +33,8 @@ class SimulatedRuntime(Runtime):
     def offload[T](self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return self.world.run_blocking(work, *arguments)
 
-    async def commit(self, store: Store, commit: Commit, place: Place) -> Committed:
-        return await self.offload(make_commit, store, commit, place, self.world.random.choice([None, _AtOnce()]))
+    async def write_log[T](self, store: Store, work: Callable[..., T], *arguments: Any) -> T:
+        return await self.offload(work, *arguments)
 
     def transmit(self, to: Process | None, what: str, deliver: Callable[[], object]) -> None:
         world = self.world
@@ -47,7 +47,7 @@ class SimulatedRuntime(Runtime):
 
 
 class _AtOnce(Executor):
-    """Stands in for the thread that writes a large commit's first frame, so that small ones have two frames too."""
+    """Stands in for the thread that writes a large commit's parts."""
 
     def submit[T](self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         done: Future[T] = Future()

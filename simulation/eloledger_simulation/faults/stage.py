@@ -50,6 +50,8 @@ class Stage:
             memory_budget_bytes=choice([None, 2500]),
             held_states=choice([0, 3, 100]),
             together_rows=choice([0, 3, 100]),
+            parted_rows=choice([1, 3, 100]),
+            part_rows=choice([2, 100]),
             segment_rows=choice([3, 10, 1000]),
             snapshot_rows=choice([6, 1000]),
             index_rows=choice([3, 50]),
