@@ -77,14 +77,19 @@ def step_columns(steps: Array, *, all_nullable: bool) -> Columns:
     """What `rate` returned as columns of the ledger, with null for NaN. For attempts only a raw score can be NaN."""
     fields = zip(_STEP_TYPES, (*steps[:_WIDE_STEPS], *steps[_WIDE_STEPS:].astype(np.float32)), strict=True)
     return {
-        name: pa.array(values, from_pandas=True) if all_nullable or name == "raw_score" else wrapped(values, kind)
+        name: wrapped(values, kind, _validity(values) if all_nullable or name == "raw_score" else None)
         for (name, kind), values in fields
     }
 
 
-def wrapped(values: Array, kind: pa.DataType) -> pa.Array:
+def _validity(values: Array) -> pa.Buffer | None:
+    nulls = np.isnan(values)
+    return pa.py_buffer(np.packbits(~nulls, bitorder="little")) if np.count_nonzero(nulls) else None
+
+
+def wrapped(values: Array, kind: pa.DataType, validity: pa.Buffer | None = None) -> pa.Array:
     """`pa.array` for contiguous numbers of that very type, at a third of its cost."""
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)], 0)
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(values)], -1 if validity else 0)
 
 
 def selected(rows: Any, positions: Array | pa.Array) -> Any:

@@ -69,6 +69,9 @@ class RayHost(Host):
         with suppress(Exception):
             ray.kill(self._actor)
 
+    def _worth_pinging(self) -> bool:
+        return True
+
     async def _end_when_silent(self) -> None:
         try:
             for patience in itertools.chain([_SILENT_PINGS_AT_START], itertools.repeat(_SILENT_PINGS)):
@@ -82,6 +85,8 @@ class RayHost(Host):
                 else:
                     raise TimeoutError("it has stopped answering")
                 pong.result()
+                while not self._worth_pinging():
+                    await asyncio.sleep(_PING_EVERY_SECONDS)
         except Exception as error:
             self.end(ShardLostError(error))
 
@@ -101,6 +106,10 @@ class NearHost(RayHost):
     def _stop(self) -> None:
         self._line.close()
         super()._stop()
+
+    def _worth_pinging(self) -> bool:
+        """A shard that dies closes its line, and one that hangs matters only once it is waited for."""
+        return bool(self._waiting)
 
     def _lose(self, cause: BaseException | None = None) -> None:
         self.end(ShardLostError(cause or "its line has closed"))
