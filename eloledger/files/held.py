@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from eloledger.files.identity import Rows
 from eloledger_ledger.schema import NAMES
-from eloledger_model.coding import coded
+from eloledger_model.coding import dictionary_of
 
 
 class Held:
@@ -84,12 +84,8 @@ def packed(rows: pa.RecordBatch) -> pa.RecordBatch:
 def _packed(name: str, values: pa.Array) -> pa.Array:
     if name == "skill_ids":
         offsets = np.append(0, pc.list_value_length(values).fill_null(0).to_numpy().cumsum()).astype(np.int32)
-        return pa.ListArray.from_arrays(offsets, _coded(values.flatten()), mask=values.is_null())
-    return _coded(values) if name in NAMES else values
-
-
-def _coded(text: pa.Array) -> pa.DictionaryArray:
-    return text.dictionary_encode() if text.null_count else coded(text, wide=True)
+        return pa.ListArray.from_arrays(offsets, dictionary_of(values.flatten()), mask=values.is_null())
+    return dictionary_of(values) if name in NAMES else values
 
 
 def unpacked(name: str, parts: list[pa.Array], to: pa.DataType) -> pa.Array:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from eloledger.files.edges import may_start_with
 from eloledger.intake.casts import cast_all, cast_or_null, matching
+from eloledger_model.coding import dictionary_of
 
 _TRUE = ("1", "true", "t", "yes", "y", "correct", "right", "1.0", "1,0", "1.00", "1,00")
 _FALSE = ("0", "false", "f", "no", "n", "incorrect", "wrong", "0.0", "0,0", "0.00", "0,00")
@@ -107,7 +108,7 @@ def split(text: pa.Array, separator: str) -> pa.Array:
 
 def skills(text: pa.Array) -> pa.Array:
     """Skills joined by ~~, ; or |, or written as a JSON or Python list. A bare comma is part of a skill's name."""
-    distinct = text.dictionary_encode()
+    distinct = dictionary_of(text)
     spelled = distinct.dictionary
     strict = matching(spelled, r'^\["([^"\\]|\\.)+"(,"([^"\\]|\\.)+")*\]$').to_pylist()
     exact = pa.array(map(_json_list, strict), pa.list_(pa.string()))

@@ -35,6 +35,11 @@ def coded(values: pa.Array, *, wide: bool = False) -> pa.Array:
     return pa.DictionaryArray.from_arrays(codes, names, safe=False)
 
 
+def dictionary_of(text: pa.Array) -> pa.DictionaryArray:
+    """Arrow's `dictionary_encode`, and quicker if there are no nulls."""
+    return text.dictionary_encode() if text.null_count else coded(text, wide=True)
+
+
 def coded_together(pieces: Sequence[pa.Array]) -> pa.Array:
     """Joins pieces that are coded already, into what `coded` would make of all their rows if `wide`."""
     if len(pieces) == 1:

@@ -74,7 +74,7 @@ class Delimited:
         if one_too_many and block.count(separator + "\n") == block.count("\n"):
             block = block.replace(separator + "\n", "\n")  # Some tools end every row with the separator.
         data = as_bytes(block)
-        if '"' in block:
+        if quoted := '"' in block:
             cell = f'"(?:[^"\n]|"")*"| *(?:[^" {separator}\n][^{separator}\n]*)?'
             if not pc.match_substring_regex(pa.scalar(data), f"^(?:(?:{cell})[{separator}\n])*$").as_py():
                 return None
@@ -84,7 +84,7 @@ class Delimited:
             table = pa.csv.read_csv(
                 pa.py_buffer(data),
                 pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-                pa.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                pa.csv.ParseOptions(delimiter=separator, quote_char=quoted and '"', ignore_empty_lines=False),
                 pa.csv.ConvertOptions(
                     check_utf8=not block.isascii(),
                     column_types=types,
