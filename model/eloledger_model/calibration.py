@@ -10,7 +10,7 @@ import math
 
 from eloledger_model.compiled import formula
 from eloledger_model.elementary import clip, log, quick_exp, quick_logistic
-from eloledger_model.forecast import continues, evidence, follows_probe, guess_rate, level_in, square_logits
+from eloledger_model.forecast import continues, evidence, follows_probe, guess_rate, square_logits
 from eloledger_model.score import is_answered, is_timed
 from eloledger_model.state import LOGITS_PER_POINT, POINTS_PER_LOGIT, PROBE, TARGET, Record, single_precision
 
@@ -69,11 +69,13 @@ def weigh_conduct(learner: Record, answer: Record, success: bool, p_correct: flo
 
 
 @formula
-def calibrate(constants: Record, answer: Record, learner: Record, skill: Record, item: Record, success: bool) -> float:
-    """Moves an item by a clean answer. Returns the item's K."""
+def calibrate(
+    constants: Record, answer: Record, learner: Record, skill: Record, item: Record, level: float, success: bool
+) -> float:
+    """Moves an item by a clean answer, from a learner at this `level` in its skill. Returns the item's K."""
     item_variance = square_logits(item.error)
     if not answer.selection or item.error > YOUNG_ERROR:
-        level, variance = level_in(constants, learner, skill, answer.skill_tag), learner.variance + skill.variance
+        variance = learner.variance + skill.variance
         lead, guess = level - item.difficulty * LOGITS_PER_POINT, guess_rate(answer.option_count)
         if answer.selection:
             lead += CORRECTION_SHARE * learner.correction - OFFSET_SHRINKAGE * skill.offset

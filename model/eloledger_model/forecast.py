@@ -54,12 +54,20 @@ def square_logits(points: float) -> float:
 
 
 @formula
+def with_guessing(knows: float, guess: float) -> tuple[float, float]:
+    """The chance of success, and the answer's weight. A lucky guess says little, but never nothing."""
+    if not guess:
+        return knows, 1.0
+    p_correct = guess + (1 - guess) * knows
+    return p_correct, max(knows / p_correct, LEAST_WEIGHT)
+
+
+@formula
 def evidence(lead: float, variance: float, guess: float, success: bool) -> tuple[float, float]:
     """The score and the Fisher information that an answer gives about an uncertain lead."""
     slope = flattening(variance)
-    knows = quick_logistic(slope * lead)
-    p_correct = guess + (1 - guess) * knows
-    weight = slope * max(knows / p_correct, LEAST_WEIGHT)  # A lucky guess says little, but never nothing.
+    p_correct, weight = with_guessing(quick_logistic(slope * lead), guess)
+    weight *= slope
     return weight * (success - p_correct), weight * weight * p_correct * (1 - p_correct)
 
 
