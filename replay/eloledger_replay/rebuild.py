@@ -10,7 +10,6 @@ from eloledger_ledger.ahead import map_ahead
 from eloledger_ledger.rows import conform, one_batch, repeated
 from eloledger_ledger.schema import ROW
 from eloledger_model.answers import RULE_INPUTS, Sides, first_skills
-from eloledger_model.compiled import kernel
 from eloledger_model.digest import Totals, totals_of
 from eloledger_model.errors import DamagedLedgerError
 from eloledger_model.ratings import Ratings
@@ -47,7 +46,8 @@ class Rebuild:
     def _prepare(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Array, Array]:
         known = Sides(*map(len, self.ratings.tables))
         answers, kinds = self.ratings.answers(rows), kinds_of(rows)
-        if _beyond(answers, len(self.ratings.rulebook)):
+        versions = rows["rule_version"].drop_null().to_numpy().astype(np.int32, copy=False)
+        if versions.view(np.uint32).max(initial=0) >= len(self.ratings.rulebook):
             raise DamagedLedgerError("A row names a rule version that the chain does not have.")
         if self._names is not None:
             for side, names in self._names.items():
@@ -85,11 +85,3 @@ class Rebuild:
     def _naming(self, side: str) -> pa.Schema:
         scope = _SCOPES["skill" if side == "skill" else self.ratings.rating_per]
         return pa.schema(map(ROW.field, ["item_id"] if side == "item" else ["learner_id", *scope]))
-
-
-@kernel
-def _beyond(answers: Array, versions: int) -> bool:
-    count = 0
-    for answer in answers:
-        count += not 0 <= answer.rule_version < versions
-    return count > 0

@@ -24,7 +24,7 @@ from eloledger_replay.history import Coverage, check_erased_rows, check_head, ch
 from eloledger_replay.rebuild import COLUMNS, DICTIONARIES, Rebuild
 
 type _Batches = list[pa.RecordBatch]
-type _File = tuple[str, _Batches]
+type _File = tuple[str, Iterable[pa.RecordBatch]]
 
 
 def verify(
@@ -61,29 +61,42 @@ class _Pass:
         self._cut, self._rebuild, self._progress, self._through = cut, rebuild, progress, through
         self._last_stamp = 0
         self._disorder: Finding | None = None
+        self._unsound: Segment | None = None
 
     def run(self) -> Finding | None:
         """Sound files flow through as one stream, so that the rule never waits at the end of one."""
         segments = [segment for segment in self._cut.manifest.segments if segment.first <= self._through]
-        unsound: list[tuple[Segment, _Batches | None]] = []
-
-        def sound_files() -> Iterator[_File]:
-            for segment, batches in zip(segments, map_ahead(self._read, segments), strict=True):
-                if not batches or _unlike_its_entry(segment, batches):
-                    unsound.append((segment, batches))
-                    return
-                yield segment.file, batches
-            yield LOGS, self._cut.unsealed
-
-        if (found := self._check_rows(sound_files())) or not unsound:
+        found = self._check_rows(self._sound_files(segments))
+        suspect = next((it for it in segments if it.file == found.file), None) if found else self._unsound
+        if suspect is None:
             return found
-        [(segment, batches)] = unsound
-        return self._check_segment(segment, batches) if batches else self._look_into(segment)
+        try:
+            unlike = _unlike_its_entry(suspect, list(_batches(self._cut.read(suspect))))
+        except (DamagedLedgerError, *UNREADABLE):
+            return self._look_into(suspect)
+        return unlike.narrowed_by(found) if unlike else found
 
-    def _read(self, segment: Segment) -> _Batches | None:
+    def _sound_files(self, segments: list[Segment]) -> Iterator[_File]:
+        for segment, data in zip(segments, map_ahead(self._read, segments), strict=True):
+            yield segment.file, self._sound_rows(segment, data)
+            if self._unsound:
+                return
+        yield LOGS, self._cut.unsealed
+
+    def _read(self, segment: Segment) -> memoryview | None:
         with suppress(DamagedLedgerError, *UNREADABLE):
-            return [rows.select(COLUMNS) for rows in row_groups(self._cut.read(segment), COLUMNS, DICTIONARIES)]
+            return self._cut.read(segment)
         return None
+
+    def _sound_rows(self, segment: Segment, data: memoryview | None) -> Iterator[pa.RecordBatch]:
+        """Each batch is decoded only when its turn comes, so that it is still in the CPU's cache when it is rated."""
+        stamps, self._unsound = [], segment
+        with suppress(*UNREADABLE):
+            for rows in _batches(data) if data else ():
+                stamps.append(rows.select(["recorded_at"]))
+                yield rows
+            if stamps and not _unlike_its_entry(segment, stamps):
+                self._unsound = None
 
     def _look_into(self, segment: Segment) -> Finding:
         try:
@@ -133,6 +146,10 @@ class _Pass:
                 if count := np.searchsorted(stamps, self._through, "right"):
                     yield rows.slice(0, count)
                 first_row, self._last_stamp = first_row + len(rows), stamps[-1]
+
+
+def _batches(data: memoryview) -> Iterator[pa.RecordBatch]:
+    return (rows.select(COLUMNS) for rows in row_groups(data, COLUMNS, DICTIONARIES))
 
 
 def _unlike_its_entry(segment: Segment, batches: _Batches) -> Finding | None:
