@@ -12,7 +12,6 @@ import pyarrow as pa
 from eloledger_actors.appending import Appender
 from eloledger_actors.messages import Commit, Committed
 from eloledger_ledger.log import as_logged
-from eloledger_ledger.right_of_way import RIGHT_OF_WAY
 from eloledger_ledger.rows import repeated, step_columns, with_columns, wrapped
 from eloledger_model.answers import Sides
 from eloledger_model.arrays import copied
@@ -29,9 +28,8 @@ def make_commit(commit: Commit, log: Appender, inputs: Future[pa.RecordBatch] | 
     known, states = stamped(commit.rows, commit.rule_version, commit.stamp), Sides(*map(copied, commit.states))
     try:
         if log.parts:
-            with RIGHT_OF_WAY:
-                inputs = inputs or log.queue(known)
-                steps, computed = _rated_in_parts(commit, states, log, log.parts.rows)
+            inputs = inputs or log.queue(known)
+            steps, computed = _rated_in_parts(commit, states, log, log.parts.rows)
             rows = with_columns(inputs.result(), computed)
         else:
             computed = _computed(commit, steps := _rated(commit, states))

@@ -9,8 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from eloledger_ledger.disk import LARGE_BYTES, Bytes, Disk, File, RealDisk
-from eloledger_ledger.right_of_way import PIECE_BYTES, RIGHT_OF_WAY
+from eloledger_ledger.disk import LARGE_BYTES, Bytes, Disk, RealDisk
 from eloledger_model.errors import InputError, LedgerInUseError, StorageError
 
 UNFINISHED = "unfinished"
@@ -73,7 +72,7 @@ class FolderStore:
             self._make_folder(path.parent)
             self._disk.make_folder(draft.parent)
             try:
-                self._write(draft, None, chunks, giving_way=self._durable)
+                self._write(draft, None, chunks)
                 self._sync(path.parent)  # A file must not outlive a power cut that takes the one before it.
                 self._disk.link(draft, path)
             finally:
@@ -141,13 +140,10 @@ class FolderStore:
                 raise StorageError(f"Cannot open {self}: {error.strerror}.") from error
             yield
 
-    def _write(self, path: Path, offset: int | None, chunks: Iterable[Bytes], *, giving_way: bool = False) -> None:
+    def _write(self, path: Path, offset: int | None, chunks: Iterable[Bytes]) -> None:
         with self._disk.open(path, offset) as file:
             for chunk in chunks:
-                if giving_way and len(chunk) > PIECE_BYTES:
-                    _write_giving_way(file, memoryview(chunk))
-                else:
-                    file.write(chunk, cached=not self._durable)
+                file.write(chunk, cached=not self._durable)
             if self._durable:
                 file.sync()
 
@@ -158,13 +154,6 @@ class FolderStore:
     def _sync(self, folder: Path) -> None:
         if self._durable:
             self._disk.sync(folder)
-
-
-def _write_giving_way(file: File, data: memoryview) -> None:
-    for start in range(0, len(data), PIECE_BYTES):
-        RIGHT_OF_WAY.give_way()
-        file.write(data[start : start + PIECE_BYTES], cached=False)
-        file.sync()
 
 
 class _Writing(NamedTuple):
