@@ -36,9 +36,8 @@ def make_commit(commit: Commit, log: Appender, inputs: Future[pa.RecordBatch] | 
             rows = log.finish(known | computed)
     finally:
         log.wait()
-        log.place.fence.check(
-            log.store
-        )  # After the sync: a later writer that finds no frame here has fenced us by now.
+        # After the sync: a later writer that finds no frame here has fenced us by now.
+        log.place.fence.check(log.store)
     return Committed(steps, states, log.size, (known | computed, rows))
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from eloledger_actors.appending import Appender, Parts
 from eloledger_actors.hosts import Runtime
 from eloledger_actors.messages import Place
 from eloledger_actors.snapshots import Moment
@@ -76,19 +75,13 @@ class Journal:
         log.last_stamp, log.reusable = max(log.last_stamp, stamp), False
         return log, Place(log.name, log.size, self.writer.fence, spare.name if spare else None)
 
-    def in_parts(self, attempts: int) -> bool:
-        """Whether the coordinator commits so many in parts. On S3 each would be a request."""
-        return attempts >= self._limits.parted_rows and isinstance(self.writer.store, FolderStore)
+    def part_rows(self, attempts: int) -> int | None:
+        """The size of the parts in which the coordinator commits so many, if any. On S3 each would be a request."""
+        large = attempts >= self._limits.parted_rows and isinstance(self.writer.store, FolderStore)
+        return self._limits.part_rows if large else None
 
-    def take_own_log(self, stamp: int, *, in_parts: bool) -> tuple[Log, Appender]:
-        """`take_log`, for a commit that the coordinator makes itself."""
-        log, place = self.take_log(None, stamp)
-        parts = Parts(self._runtime.beside, self._limits.part_rows) if in_parts else None
-        return log, Appender(self.writer.store, place, parts)
-
-    def abandon(self, appender: Appender) -> None:
-        """For a log that was taken ahead of a stamp that never came. The next seal deletes it."""
-        appender.wait()
+    def forgo_stamp(self) -> None:
+        """A log was taken for a `next_stamp` that will not be used. The next seal may delete it."""
         for log in self._logs:
             log.last_stamp = min(log.last_stamp, self.last_stamp)
 

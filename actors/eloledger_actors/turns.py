@@ -8,21 +8,19 @@ its log: at worst two logs hold the same frame, and readers take one.
 import asyncio
 import itertools
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import pyarrow as pa
 
-from eloledger_actors.appending import Appender
-from eloledger_actors.committing import completed, make_commit, stamped
+from eloledger_actors.committing import completed
 from eloledger_actors.holdings import Holdings
 from eloledger_actors.hosts import Runtime, ShardLostError
 from eloledger_actors.inventory import Inventory
 from eloledger_actors.journal import Journal, Log
 from eloledger_actors.loans import Loans
 from eloledger_actors.messages import Commit, Committed
+from eloledger_actors.own_commit import OwnCommit
 from eloledger_actors.pulse import Pulse
 from eloledger_actors.roster import Roster
 from eloledger_actors.supervisor import Supervisor
@@ -38,16 +36,6 @@ from eloledger_model.state import Array
 from eloledger_model.table import Distinct
 
 
-class _HeadStart(NamedTuple):
-    """A large turn's inputs go to its log while they are being screened. They count only once results follow them."""
-
-    stamp: int
-    log: Log
-    appender: Appender
-    inputs: Future[pa.RecordBatch] | None
-    """None if some were refused or repeated, so that the rest must be written again."""
-
-
 @dataclass
 class _Stamped:
     commit: Commit
@@ -55,7 +43,7 @@ class _Stamped:
     loans: Loans
     attempt_stamps: Array | None
     """For each attempt that the learner shards were shown: its stamp, or 0. None for a turn of adjustments."""
-    head_start: _HeadStart | None = None
+    begun: OwnCommit | None = None
 
 
 class Turns:
@@ -85,20 +73,23 @@ class Turns:
 
     async def rate(self, given: pa.RecordBatch, committer: ShardName | None, *, hurried: bool) -> pa.RecordBatch:
         """Returns a result for each attempt. A `hurried` turn gives up on a shard that is slow to lend."""
+        self._check_writer()
         rows = as_logged(plain := columns_of(given))
         learners, items = distinct_ids(rows["learner_id"]), distinct_ids(rows["item_id"])
         added = self._inventory.catalog.additions(plain, items)
         added |= self.roster.additions(plain | added, learners)
         plain, rows = plain | added, rows | as_logged(added)
-        (erased, voided), head_start = self.roster.refusals(learners, items), None
+        erased, voided = self.roster.refusals(learners, items)
         with ExitStack() as unless_committed:
-            if committer is None and self._all_were_new and self._journal.in_parts(len(given)) and not erased.any():
-                head_start = await self._head_start(rows, unless_committed)
+            if begun := None if committer else self._head_start(erased):
+                unless_committed.callback(begun.give_up)
+                await begun.begin(rows, len(self._versions) - 1)
             names, attempts = names_in(rows, learners, items), attempt_keys(learners.by_row(), rows["attempt_id"])
             loans, slots = self._prepare(rows, names)
             unless_committed.callback(loans.settle)
             loans.ask(self._holdings.look_up(loans.keys._asdict()), learners, attempts)
-            answers, verdicts = answers_of(rows, slots, names), Verdicts(attempts, None, erased, voided)  # Meanwhile.
+            # While the shards are at work. Most often they suspect no repeat.
+            answers, verdicts = answers_of(rows, slots, names), Verdicts(attempts, None, erased, voided)
             states, suspects = await loans.arrival(hurried=hurried)
             if len(suspects):
                 verdicts = Verdicts(attempts, await self._journal.rows_at(suspects), erased, voided)
@@ -110,15 +101,13 @@ class Turns:
         if not verdicts.all_new:
             plain, answers = columns_of(batch_of(plain).take(new)), answers.take(new)
             rows = as_logged(plain)  # Coded afresh, or the name of an erased learner would be written.
-            head_start = head_start and head_start._replace(inputs=None)
-        commit = self._stamp(rows, answers, states, head_start and head_start.stamp)
-        stamps = verdicts.stamps(commit.stamp)
-        return verdicts.results(
-            given, await self._commit(_Stamped(commit, committer, loans, stamps, head_start)) | plain
-        )
+        commit = self._stamp(rows, answers, states, begun.stamp if begun else self._journal.next_stamp())
+        turn = _Stamped(commit, committer, loans, verdicts.stamps(commit.stamp), begun)
+        return verdicts.results(given, await self._commit(turn) | plain)
 
     async def adjust(self, adjustments: pa.RecordBatch) -> None:
         """Commits rows that set states."""
+        self._check_writer()
         names = names_in(rows := columns_of(adjustments))
         loans, slots = self._prepare(rows, names)
         try:
@@ -127,7 +116,8 @@ class Turns:
         except BaseException:
             loans.settle()
             raise
-        await self._commit(_Stamped(self._stamp(rows, answers_of(rows, slots, names), states), None, loans, None))
+        commit = self._stamp(rows, answers_of(rows, slots, names), states, self._journal.next_stamp())
+        await self._commit(_Stamped(commit, None, loans, None))
 
     async def resume(self) -> None:
         """Finishes the turns that a failing disk left in doubt. No other turn starts until they are done."""
@@ -139,25 +129,27 @@ class Turns:
                     del self._in_doubt[0]
                 self._pulse.set_trouble(None)
 
-    def _prepare(self, rows: Columns, names: Sides[Distinct]) -> tuple[Loans, Sides[Array]]:
+    def _check_writer(self) -> None:
         if ended := self._journal.writer.ended:  # Its last entry may stand, and have changed how rows are rated.
             raise ended
+
+    def _prepare(self, rows: Columns, names: Sides[Distinct]) -> tuple[Loans, Sides[Array]]:
         learner, skill, item = state_keys(rows, names, self._versions[0].rating_per)
         keys, slots = Sides(learner.keys, skill.keys, item.keys), Sides(learner.slots, skill.slots, item.slots)
         return Loans(self._supervisor, self._topology, next(self._numbers), keys), slots
 
-    async def _head_start(self, rows: Columns, unless_committed: ExitStack) -> _HeadStart:
-        """For a turn that overlaps no other, so that nothing else can take its stamps."""
-        log, appender = self._journal.take_own_log(stamp := self._journal.next_stamp(), in_parts=True)
-        unless_committed.callback(self._journal.abandon, appender)
-        known = stamped(rows, len(self._versions) - 1, stamp)
-        return _HeadStart(stamp, log, appender, await self._runtime.write_log(appender.store, appender.queue, known))
+    def _head_start(self, erased: Array) -> OwnCommit | None:
+        """Only after a turn that went well, so that retries write nothing, and never with an erased learner's rows."""
+        hopeful, self._all_were_new = self._all_were_new, False
+        if not (hopeful and (part_rows := self._journal.part_rows(len(erased)))) or erased.any():
+            return None
+        return OwnCommit(self._journal, self._runtime, self._journal.next_stamp(), part_rows)
 
-    def _stamp(self, rows: Columns, answers: Array, states: Sides[Array], stamp: int | None = None) -> Commit:
+    def _stamp(self, rows: Columns, answers: Array, states: Sides[Array], stamp: int) -> Commit:
         version = len(self._versions) - 1
         if self._rulebook[0] != version:
             self._rulebook = version, rulebook(self._versions[-1:])
-        self._journal.stamp(stamp := stamp or self._journal.next_stamp(), len(answers))
+        self._journal.stamp(stamp, len(answers))
         return Commit(rows, answers, states, self._rulebook[1], version, stamp)
 
     async def _commit(self, turn: _Stamped) -> Columns:
@@ -185,15 +177,11 @@ class Turns:
         return columns
 
     async def _make(self, turn: _Stamped) -> tuple[ShardName | None, Log, Committed]:
-        """A turn that overlaps no other gains nothing from being sent away, so it is committed here."""
         commit, committer = turn.commit, turn.committer
-        if turn.head_start:
-            (_, log, appender, inputs), turn.head_start = turn.head_start, None
-            return None, log, await self._runtime.write_log(appender.store, make_commit, commit, appender, inputs)
         if committer is None:
-            in_parts = turn.attempt_stamps is not None and self._journal.in_parts(len(commit.answers))
-            log, appender = self._journal.take_own_log(commit.stamp, in_parts=in_parts)
-            return None, log, await self._runtime.write_log(appender.store, make_commit, commit, appender)
+            part_rows = None if turn.attempt_stamps is None else self._journal.part_rows(len(commit.answers))
+            own, turn.begun = turn.begun or OwnCommit(self._journal, self._runtime, commit.stamp, part_rows), None
+            return None, own.log, await own.make(commit)
         while True:
             shard, host = await self._supervisor.committer(committer)
             log, place = self._journal.take_log(shard, commit.stamp)

@@ -24,7 +24,7 @@ _POWERS_OF_E = np.concatenate([1 / _RISING[::-1], [1.0], _RISING])
 def exp(x: float) -> float:
     """e to the x, which is clipped to ±700 so that the result is always finite and positive."""
     x = clip(x, -_EXP_LIMIT, _EXP_LIMIT)
-    biased_exponent = np.floor(x * (1 / LN2) + 1022.5)
+    biased_exponent = float(np.floor(x * (1 / LN2) + 1022.5))
     k = biased_exponent - 1022
     r = (x - k * _LN2_HIGH) - k * _LN2_LOW
     # Taylor's series on |r| ≤ ln 2 / 2, in groups that the CPU can work on side by side.
@@ -40,7 +40,7 @@ def exp(x: float) -> float:
 def quick_exp(x: float) -> float:
     """e to the x, which is clipped to ±40, to 11 digits: a table, and a short series between its entries."""
     steps = clip(x, -_QUICK_LIMIT, _QUICK_LIMIT) * _QUICK_STEPS
-    entry = np.floor(steps + (_QUICK_LIMIT * _QUICK_STEPS + 0.5))
+    entry = float(np.floor(steps + (_QUICK_LIMIT * _QUICK_STEPS + 0.5)))
     r = (steps - (entry - _QUICK_LIMIT * _QUICK_STEPS)) * (1 / _QUICK_STEPS)
     r2 = r * r
     return ((1 + r) + r2 * ((1 / 2 + r * (1 / 6)) + r2 * (1 / 24))) * float(_POWERS_OF_E[np.uint64(int(entry))])

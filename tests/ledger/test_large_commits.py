@@ -1,5 +1,6 @@
-"""A large commit has its names coded and is written in two frames, often into the file of a spent log."""
+"""A large commit has its names coded and is written in parts, often into the file of a spent log."""
 
+import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from eloledger_ledger.cut import Cut
 from eloledger_ledger.encoding import encode
 from eloledger_ledger.log import LARGE_ROWS
 from eloledger_ledger.segments import row_groups
-from eloledger_ledger.store import store_at
+from eloledger_ledger.store import FolderStore, store_at
 from tests.engine.limited import open_with
 from tests.traffic import attempt, attempts
 
@@ -55,7 +56,7 @@ def test_coded_rows_reach_an_item_shard_in_another_process(ledger, ray_running):
         assert eloledger.replay(ledger).digest == engine.digest()
 
 
-@pytest.mark.parametrize("sizes", [[65_536, 40_000], [40_000, 50_000, 33_000], [40_000, 7, 40_000]])
+@pytest.mark.parametrize("sizes", [[65_536, 40_000], [40_000, 50_000, 33_000], [40_000, 7, 40_000], [9000] * 9])
 def test_a_segments_bytes_depend_on_its_rows_alone(engine, ledger, sizes):
     for seed, size in enumerate(sizes):
         engine.submit(large(seed, size, learners=10**6))
@@ -79,16 +80,69 @@ def test_a_refused_row_leaves_no_name_in_any_file(engine, ledger):
         assert "learner-7" not in learners.chunk(0).dictionary.to_pylist()
 
 
-@pytest.mark.parametrize("bytes_of_the_second", [0, 5000])
-def test_a_first_frame_counts_only_with_its_second(engine, ledger, tmp_path, bytes_of_the_second):
-    engine.submit(large(0))
-    engine.submit(large(1))
-    [log] = logs_of(copy := shutil.copytree(ledger, tmp_path / "copy"))
-    data = log.read_bytes()
-    assert data.count(b"ELOFRAME") == 4
-    log.write_bytes(data[: data.rindex(b"ELOFRAME") + bytes_of_the_second])
+@pytest.mark.parametrize("bytes_of_the_next", [0, 5000])
+@pytest.mark.parametrize("frames", [4, 5])
+def test_a_commit_counts_only_with_its_last_part(ledger, tmp_path, frames, bytes_of_the_next):
+    with open_with(ledger, part_rows=LARGE_ROWS // 2) as engine:
+        engine.submit(large(0))
+        engine.submit(large(1))
+        [log] = logs_of(copy := shutil.copytree(ledger, tmp_path / "copy"))
+    starts = [found.start() for found in re.finditer(b"ELOFRAME", log.read_bytes())]
+    assert (len(starts), eloledger.replay(copy).attempts) == (6, 2 * LARGE_ROWS)
+    log.write_bytes(log.read_bytes()[: starts[frames] + bytes_of_the_next])
     with eloledger.open(copy, runtime="local") as reopened:
         assert reopened.summary().attempts == LARGE_ROWS
+
+
+def test_inputs_that_turn_out_to_hold_repeats_count_for_nothing(engine, ledger):
+    engine.submit(first := large(0))
+    results = engine.submit(pa.concat_tables([first, second := large(1, 10)]))
+    assert results["status"].to_pylist() == ["duplicate"] * len(first) + ["applied"] * len(second)
+    engine.submit(large(2))
+    found = eloledger.replay(ledger)
+    assert (found.ok, found.attempts, found.digest) == (True, 2 * LARGE_ROWS + 10, engine.digest())
+
+
+def test_retries_do_not_pile_up_in_the_logs(ledger):
+    with open_with(ledger) as engine:
+        engine.submit(rows := large(0))
+        engine.head()
+        for _ in range(3):
+            assert set(engine.submit(rows)["status"].to_pylist()) == {"duplicate"}
+        assert [log.read_bytes().count(b"ELOFRAME") for log in logs_of(ledger)] == [1]
+        assert eloledger.replay(ledger).attempts == LARGE_ROWS
+    assert logs_of(ledger) == []
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_no_part_follows_one_that_failed(ledger, monkeypatch, failing):
+    appended, append = [], FolderStore.append
+
+    def fail_once(store, log, *arguments):
+        appended.append(log)
+        if len(appended) == failing + 1:
+            raise eloledger.StorageError("The disk is full.")
+        append(store, log, *arguments)
+
+    monkeypatch.setattr(FolderStore, "append", fail_once)
+    with open_with(ledger, part_rows=1500) as engine:
+        with pytest.raises(eloledger.StorageError):
+            engine.submit(rows := large(0))
+        assert (len(appended), eloledger.replay(ledger).attempts) == (failing + 1, 0)
+        engine.submit(rows)
+        found = eloledger.replay(ledger)
+        assert (found.ok, found.attempts, found.digest) == (True, LARGE_ROWS, engine.digest())
+
+
+def test_many_coded_commits_with_other_names_read_as_one(engine, ledger):
+    given = [large(seed) for seed in range(4)]
+    for seed, rows in enumerate(given):
+        given[seed] = rows.append_column("session_id", pa.array([f"{seed}-{n % 200}" for n in range(len(rows))]))
+        engine.submit(given[seed])
+    query, expected = "SELECT session_id FROM attempts ORDER BY recorded_at", pa.concat_tables(given)["session_id"]
+    assert eloledger.sql(ledger, query)[0].to_pylist() == expected.to_pylist()
+    engine.head()
+    assert eloledger.sql(ledger, query)[0].to_pylist() == expected.to_pylist()
 
 
 def test_a_reused_log_shows_only_its_own_frames_and_hides_no_damage(ledger, tmp_path):

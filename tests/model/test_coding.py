@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from eloledger_model.coding import coded, distinct_ids
+from eloledger_model.coding import coded, coded_together, distinct_ids
 from eloledger_model.keys import keys_of
 from eloledger_model.table import distinct
 
@@ -49,3 +49,16 @@ def test_the_keys_are_the_same_however_the_ids_come():
 def test_a_code_beyond_its_dictionary_is_refused():
     with pytest.raises(pa.ArrowIndexError):
         coded(pa.DictionaryArray.from_arrays(pa.array([0, -1], pa.int32()), pa.array(["a"]), safe=False))
+
+
+@pytest.mark.parametrize("names", [["ab"] * 9, ["", ""], ["ab", "aa", "ab"], ["aa", "a", "aaa", "aa"], ["", "a", ""]])
+def test_a_column_is_taken_for_one_name_only_if_it_is(names):
+    values = pa.array(["other", *names]).slice(1)
+    assert coded(values, wide=True).equals(values.dictionary_encode())
+
+
+def test_pieces_are_coded_together_as_their_rows_would_be():
+    text = pa.array([f"name-{number * number % 701}" for number in range(3000)])
+    for values in (text, pa.ListArray.from_arrays([0, *range(0, 3001, 2)], text)):
+        pieces = [coded(values[:900]).slice(40), coded(values[900:1000]), coded(values[1000:]).slice(0, 300)]
+        assert coded_together(pieces).equals(coded(values[40:1300], wide=True))
