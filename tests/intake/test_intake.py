@@ -80,6 +80,14 @@ def test_a_bad_value_rejects_its_own_row(name, value, cause):
     rows.validate(full=True)
 
 
+@pytest.mark.parametrize(
+    ("name", "values"), [("option_count", [0, 1, 4]), ("option_count", [2.0, 2.5, 3.0]), ("correct", [0, 0.5, 1.0])]
+)
+def test_a_bad_number_is_found_between_good_ones(name, values):
+    _, reasons = attempts_from(pa.Table.from_pylist([GOOD | {name: value} for value in values]))
+    assert reasons.is_valid().to_pylist() == [False, True, False]
+
+
 @pytest.mark.parametrize(("name", "value", "expected"), CONVERTED)
 @pytest.mark.parametrize("count", [1, 100])
 def test_values_are_converted(name, value, expected, count):
