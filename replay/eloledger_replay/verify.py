@@ -74,7 +74,8 @@ class _Pass:
             unlike = _unlike_its_entry(suspect, list(_batches(self._cut.read(suspect))))
         except (DamagedLedgerError, *UNREADABLE):
             return self._look_into(suspect)
-        return unlike.narrowed_by(found) if unlike else found
+        # A file that reads well only now has still stopped the pass short.
+        return unlike.narrowed_by(found) if unlike else found or self._look_into(suspect)
 
     def _sound_files(self, segments: list[Segment]) -> Iterator[_File]:
         for segment, data in zip(segments, map_ahead(self._read, segments), strict=True):

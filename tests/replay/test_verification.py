@@ -10,6 +10,7 @@ import pytest
 import eloledger
 from eloledger_actors.topology import Limits
 from eloledger_ledger.chain import entry_name
+from eloledger_ledger.cut import Cut
 from eloledger_ledger.segments import file_hash, write_segment
 from eloledger_ledger.store import FolderStore
 from tests.replay.forgery import append, edited, manifest_of, mend_chain, overwrite, rows_of
@@ -247,3 +248,17 @@ def test_a_head_is_checked_in_full_whatever_the_moment(originals, ledger):
 def test_a_head_must_look_like_one(originals, cli):
     assert cli("replay", originals[0][0], "--expect", "").status == 2
     assert cli("replay", originals[0][0], "--expect", originals[1][1]).status == 1
+
+
+def test_a_read_that_fails_once_is_not_taken_for_a_sound_ledger(engine, ledger, monkeypatch):
+    engine.submit(attempts(10))
+    engine.head()
+    failures, read = [OSError("Input/output error")], Cut.read
+
+    def fail_once(cut, segment):
+        if failures:
+            raise failures.pop()
+        return read(cut, segment)
+
+    monkeypatch.setattr(Cut, "read", fail_once)
+    assert not eloledger.replay(ledger).ok
