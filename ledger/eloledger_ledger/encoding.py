@@ -58,7 +58,9 @@ def encode(batches: Sequence[pa.RecordBatch]) -> Iterator[memoryview]:
     with pq.ParquetWriter(sink, table.schema, column_encoding=encodings, **_OPTIONS) as writer:
         for start in range(0, len(table), BATCH_ROWS):
             if start:
-                yield data[given : (given := sink.tell() // BLOCK_BYTES * BLOCK_BYTES)]
+                whole_blocks = sink.tell() // BLOCK_BYTES * BLOCK_BYTES
+                yield data[given:whole_blocks]
+                given = whole_blocks
             writer.write_table(table.slice(start, BATCH_ROWS))
     yield data[given : sink.tell()]
 

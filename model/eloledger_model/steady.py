@@ -52,7 +52,7 @@ def update(
 ) -> tuple[float, float, float]:
     """Moves all three states. Returns the learner's K, the item's K and the chance of success before the answer.
 
-    Of the orders that give these same bits, this one lets the CPU overlap the most work.
+    The steps are in an order that lets the CPU overlap them.
     """
     forecast.start(constants, learner, skill)
     success = is_answered(answer) and bool(answer.correct)

@@ -99,7 +99,7 @@ class Distinct(NamedTuple):
     def by_row(self, values: Array | None = None) -> Array:
         """Each row's key, or the value that goes with it."""
         values = self.keys if values is None else values
-        return values if len(values) == len(self.slots) else values.take(self.slots, mode="clip")
+        return values if len(values) == len(self.slots) else values.take(self.slots)
 
 
 def distinct(keys: Array) -> Distinct:
