@@ -5,6 +5,7 @@ A commit reads nothing but its message, so it gives the same rows wherever it is
 
 import functools
 from concurrent.futures import Future
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,12 +24,19 @@ from eloledger_replay.advance import advance, kinds_of
 _STAMP = pa.int64()
 
 
-def make_commit(commit: Commit, log: Appender, inputs: Future[pa.RecordBatch] | None = None) -> Committed:
-    """`inputs` is what `log` gave for the commit's `stamped` rows, if they are on their way already."""
-    known, states = stamped(commit.rows, commit.rule_version, commit.stamp), Sides(*map(copied, commit.states))
+class Begun(NamedTuple):
+    """A commit's `stamped` rows, on their way to its log."""
+
+    columns: Columns
+    written: Future[pa.RecordBatch]
+
+
+def make_commit(commit: Commit, log: Appender, begun: Begun | None = None) -> Committed:
+    known = begun.columns if begun else stamped(commit.rows, commit.rule_version, commit.stamp)
+    states = Sides(*map(copied, commit.states))
     try:
         if log.parts:
-            inputs = inputs or log.queue(known)
+            inputs = begun.written if begun else log.queue(known)
             steps, computed = _rated_in_parts(commit, states, log, log.parts.rows)
             rows = with_columns(inputs.result(), computed)
         else:

@@ -26,14 +26,17 @@ _BUDGET_BYTES_A_STATE = 4096
 class Wanted:
     """Copies of some states. Those that are not held are zeros until their owners' answers are filled in."""
 
-    def __init__(self) -> None:
+    def __init__(self, keys: dict[str, Array], era: int) -> None:
+        self.keys, self.era = keys, era
         self.states: dict[str, Array] = {}
+        self.slots: dict[str, Array] = {}
+        """Where the states are held in that era, for each side that has all of them held."""
         self.asks: dict[ShardName, dict[str, Array]] = {}
         """For each owner and side, the keys to ask it for."""
         self._positions: dict[tuple[ShardName, str], Positions] = {}
 
-    def add(self, name: ShardName, side: str, keys: Array, positions: Positions) -> None:
-        self.asks.setdefault(name, {})[side] = share_of(keys, positions)
+    def add(self, name: ShardName, side: str, positions: Positions) -> None:
+        self.asks.setdefault(name, {})[side] = share_of(self.keys[side], positions)
         self._positions[name, side] = positions
 
     def fill(self, name: ShardName, answer: dict[str, Array]) -> None:
@@ -49,10 +52,12 @@ class Holdings:
         self._topology, self._supervisor, self._inventory = topology, supervisor, inventory
         self._most_states = min(limits.held_states, (limits.memory_budget_bytes or math.inf) / _BUDGET_BYTES_A_STATE)
         self._tables = {side: Table(state) for side, state in STATES._asdict().items()}
+        self._era = 0
+        """How many times the states have been handed back."""
 
     def look_up(self, keys: dict[str, Array]) -> Wanted:
         """A learner who has no actor yet has no state either."""
-        wanted = Wanted()
+        wanted = Wanted(keys, self._era)
         for side, side_keys in keys.items():
             slots = self._tables[side].find(side_keys)
             wanted.states[side] = self._tables[side].at(slots)
@@ -60,12 +65,16 @@ class Holdings:
                 positions = ALL if len(absent) == len(slots) else absent
                 for name, among in self._topology.route(OWNER[side], share_of(side_keys, positions)).items():
                     if name in self._supervisor.posts:
-                        wanted.add(name, side, side_keys, positions if among is ALL else absent.take(among))
+                        wanted.add(name, side, positions if among is ALL else absent.take(among))
+            else:
+                wanted.slots[side] = slots
         return wanted
 
-    def keep(self, keys: Sides[Array], states: Sides[Array]) -> None:
-        for table, side_keys, side_states in zip(self._tables.values(), keys, states, strict=True):
-            table.set(side_keys, side_states)
+    def keep(self, wanted: Wanted, states: Sides[Array]) -> None:
+        """Takes the states that were looked up, as a commit has left them."""
+        for (side, table), side_states in zip(self._tables.items(), states, strict=True):
+            still_held = wanted.era == self._era and side in wanted.slots
+            table.set_at(wanted.slots[side] if still_held else table.place(wanted.keys[side]), side_states)
         if max(map(len, self._tables.values())) > self._most_states:
             self.hand_back()
 
@@ -77,6 +86,7 @@ class Holdings:
                 slots = np.arange(len(table)) if positions is ALL else positions
                 calls.append((name, ("take_back", side, table.keys.take(slots), table.at(slots))))
             table.clear()
+        self._era += 1
         for rows in self._inventory.take_newcomers():
             for name, positions in self._topology.route("item", keys_of(rows["item_id"])).items():
                 calls.append((name, ("meet", rows if positions is ALL else rows.take(positions))))

@@ -20,18 +20,18 @@ _LARGE_ROWS = 2048
 class Loans:
     """`settle` must follow `ask` in any case. Until then, no successor of any of the owners catches up."""
 
-    def __init__(self, supervisor: Supervisor, topology: Topology, turn: int, keys: Sides[Array]) -> None:
-        self.keys = keys
+    def __init__(self, supervisor: Supervisor, topology: Topology, turn: int, wanted: Wanted) -> None:
+        self.wanted = wanted
         self._supervisor, self._topology, self._turn = supervisor, topology, turn
         self._owners: dict[ShardName, Host] = {}
         self._shown: dict[ShardName, Positions] = {}
         self._answers: dict[ShardName, asyncio.Future[Loan]] = {}
 
-    def ask(self, wanted: Wanted, learners: Distinct, attempts: Array | None) -> None:
+    def ask(self, learners: Distinct, attempts: Array | None) -> None:
         """Raises `ShardLostError` if an owner is away."""
-        supervisor, self._wanted = self._supervisor, wanted
+        supervisor, wanted = self._supervisor, self.wanted
         of_learners = self._topology.route("learner", *learners)
-        names = (*of_learners, *self._topology.route("item", self.keys.item))
+        names = (*of_learners, *self._topology.route("item", wanted.keys["item"]))
         self._owners = {name: supervisor.host(name) for name in names if name in supervisor.posts}
         self._shown = {} if attempts is None else of_learners
         hashes: Any = None if attempts is None else attempts["hash"].copy()
@@ -50,9 +50,9 @@ class Loans:
         suspects = []
         for name, answer in self._answers.items():
             loan = await answer
-            self._wanted.fill(name, loan.states)
+            self.wanted.fill(name, loan.states)
             suspects += [loan.suspects] if len(loan.suspects) else []
-        return Sides(**self._wanted.states), _ascending(np.concatenate(suspects)) if suspects else NO_SUSPECTS
+        return Sides(**self.wanted.states), _ascending(np.concatenate(suspects)) if suspects else NO_SUSPECTS
 
     def settle(self, stamps: Array | None = None) -> None:
         """`stamps` has one for each attempt, or 0. With none, the turn wrote no attempt."""

@@ -87,7 +87,7 @@ class Turns:
             names, attempts = names_in(rows, learners, items), attempt_keys(learners.by_row(), rows["attempt_id"])
             loans, slots = self._prepare(rows, names)
             unless_committed.callback(loans.settle)
-            loans.ask(self._holdings.look_up(loans.keys._asdict()), learners, attempts)
+            loans.ask(learners, attempts)
             # While the shards are at work. Most often they suspect no repeat.
             answers, verdicts = answers_of(rows, slots, names), Verdicts(attempts, None, erased, voided)
             states, suspects = await loans.arrival(hurried=hurried)
@@ -111,7 +111,7 @@ class Turns:
         names = names_in(rows := columns_of(adjustments))
         loans, slots = self._prepare(rows, names)
         try:
-            loans.ask(self._holdings.look_up(loans.keys._asdict()), names.learner, None)
+            loans.ask(names.learner, None)
             states, _ = await loans.arrival(hurried=False)
         except BaseException:
             loans.settle()
@@ -135,8 +135,9 @@ class Turns:
 
     def _prepare(self, rows: Columns, names: Sides[Distinct]) -> tuple[Loans, Sides[Array]]:
         learner, skill, item = state_keys(rows, names, self._versions[0].rating_per)
-        keys, slots = Sides(learner.keys, skill.keys, item.keys), Sides(learner.slots, skill.slots, item.slots)
-        return Loans(self._supervisor, self._topology, next(self._numbers), keys), slots
+        wanted = self._holdings.look_up({"learner": learner.keys, "skill": skill.keys, "item": item.keys})
+        slots = Sides(learner.slots, skill.slots, item.slots)
+        return Loans(self._supervisor, self._topology, next(self._numbers), wanted), slots
 
     def _head_start(self, erased: Array) -> OwnCommit | None:
         """Only after a turn that went well, so that retries write nothing, and never with an erased learner's rows."""
@@ -164,14 +165,14 @@ class Turns:
         commit = turn.commit
         shard, log, done = await self._make(turn)
         # Nothing below waits, so every reader sees the whole turn or none of it.
-        (columns, rows), keys = done.written or completed(commit, done.steps), turn.loans.keys
+        (columns, rows), wanted = done.written or completed(commit, done.steps), turn.loans.wanted
         self._journal.committed(shard, log, commit.stamp, rows, done.frame_bytes)
         if turn.attempt_stamps is None:
-            self._inventory.bank.update(keys.item, done.states.item)
+            self._inventory.bank.update(wanted.keys["item"], done.states.item)
         else:
-            self._inventory.follow(rows, keys.item, done.states.item)
+            self._inventory.follow(rows, wanted.keys["item"], done.states.item)
         turn.loans.settle(turn.attempt_stamps)
-        self._holdings.keep(keys, done.states)
+        self._holdings.keep(wanted, done.states)
         self._on_commit(len(rows))
         self._pulse.beat()
         return columns

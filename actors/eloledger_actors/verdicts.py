@@ -66,8 +66,7 @@ class Verdicts:
     def results(self, given: pa.RecordBatch, committed: Columns) -> pa.RecordBatch:
         """A row for each attempt given."""
         if self.all_new:
-            columns = [committed.get(name, blank) for name, blank in _applied(len(given)).items()]
-            return pa.RecordBatch.from_arrays(columns, schema=RESULT)
+            return batch_of({name: committed.get(name, blank) for name, blank in _applied(len(given)).items()})
         originals, statuses = self._originals(committed), np.full(len(given), _DUPLICATE)
         statuses[self.new] = _APPLIED
         conflicts = _conflicts(columns_of(given), columns_of(originals)) * (statuses == _DUPLICATE)

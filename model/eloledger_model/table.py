@@ -65,9 +65,11 @@ class Table:
 
     def set(self, keys: Array, states: Array) -> Array:
         """Returns the slots."""
-        slots = self.place(keys)
-        put(self._held(self._size), slots, states)
+        self.set_at(slots := self.place(keys), states)
         return slots
+
+    def set_at(self, slots: Array, states: Array) -> None:
+        put(self._held(self._size), slots, states)
 
     def clear(self) -> None:
         """Forgets every key, and keeps the room."""
