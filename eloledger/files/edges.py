@@ -1,4 +1,4 @@
-"""Looks at just the first or last byte of each text, which spares most columns a search that would find nothing."""
+"""Looks at just the two ends of each text, which spares most columns a search that would find nothing."""
 
 from collections.abc import Iterable
 
@@ -20,6 +20,18 @@ def may_be_padded(text: pa.StringArray) -> bool:
     if not len(data) or data.min() > ord(" "):
         return False
     return any(data.take(places, mode="clip").min() <= ord(" ") for places in (starts, ends - 1))
+
+
+def without_empty(text: pa.StringArray) -> pa.StringArray:
+    """The text, with null for each empty value."""
+    starts, ends, _ = _parts(text)
+    if len(starts) < len(text):
+        return pa.nulls(len(text), text.type)
+    if (filled := ends > starts).all():
+        return text
+    valid = filled & text.is_valid().to_numpy(zero_copy_only=False) if text.null_count else filled
+    bits = np.packbits(np.append(np.zeros(text.offset, bool), valid), bitorder="little")
+    return pa.Array.from_buffers(text.type, len(text), [pa.py_buffer(bits), *text.buffers()[1:]], offset=text.offset)
 
 
 def _parts(text: pa.StringArray) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int8]]:

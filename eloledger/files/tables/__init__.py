@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eloledger.files.edges import may_be_padded, may_start_with
+from eloledger.files.edges import may_be_padded, may_start_with, without_empty
 from eloledger.files.tables import dumps, sqlite
 from eloledger.files.tables.base import BadRow, Piece, Table, blocks, opened
 from eloledger.files.tables.delimited import Delimited
@@ -84,8 +84,7 @@ def _trimmed(values: pa.Array) -> pa.Array:
         return values
     values = values.cast(pa.string())
     values = pc.utf8_trim_whitespace(values) if may_be_padded(values) else values
-    filled = pc.binary_length(values).cast(pa.bool_())
-    return pc.if_else(filled, values, None) if filled.false_count else values
+    return without_empty(values)
 
 
 def _repeats_header(names: list[str], columns: dict[int, pa.Array]) -> np.typing.NDArray[np.bool_]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from eloledger.files.edges import without_empty
 from eloledger.files.tables.base import BadRow, Piece, as_bytes, blocks, piece_of
 from eloledger.intake.shapes import squeezed
 from eloledger_ledger.ahead import ahead
@@ -85,17 +86,12 @@ class Delimited:
                 pa.py_buffer(data),
                 pa.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
                 pa.csv.ParseOptions(delimiter=separator, quote_char=quoted and '"', ignore_empty_lines=False),
-                pa.csv.ConvertOptions(
-                    check_utf8=not block.isascii(),
-                    column_types=types,
-                    include_columns=list(types),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
+                pa.csv.ConvertOptions(check_utf8=not block.isascii(), column_types=types, include_columns=list(types)),
             )
         except pa.ArrowInvalid:
             return None
-        return Piece({at: table[names[at]].chunk(0) for at in wanted}, np.arange(line, line + len(table)))
+        columns = {at: without_empty(table[names[at]].chunk(0)) for at in wanted}
+        return Piece(columns, np.arange(line, line + len(table)))
 
     def _by_row(self, first: int, block: str, wanted: Sequence[int], more: bool) -> tuple[Piece, str]:
         """Also returns the block's last lines, if they open a quote that the next block may close."""
