@@ -4,9 +4,11 @@ import asyncio
 import functools
 import socket
 import struct
+import sys
 from http import HTTPStatus
 from typing import Any
 
+from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from eloledger.service import limits
@@ -45,6 +47,8 @@ class Connection(HttpToolsProtocol):
     """The request that the client was slow about at the last look."""
     _overtaken: tuple[RequestResponseCycle, ...] = ()
     """Unanswered requests with another pipelined behind them. uvicorn tells only the last of a disconnection."""
+    _offer_end = 0
+    """Where the parser has stopped in its data, after a head that offered another protocol."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -63,6 +67,11 @@ class Connection(HttpToolsProtocol):
         request = self.cycle
         self._head_bytes += len(data)
         super().data_received(data)
+        while self._offer_end:
+            data, self._offer_end = memoryview(data)[self._offer_end :], 0
+            self._decline_offer()
+            if not self.transport.is_closing():
+                super().data_received(data)
         if self.cycle is not request:
             self._head_bytes = 0
             if len(self.pipeline) > limits.MOST_PIPELINED and not self.transport.is_closing():
@@ -74,9 +83,8 @@ class Connection(HttpToolsProtocol):
         """A flood is refused here, since a refusal through ASGI would cost half as much as an attempt."""
         app = self.config.app
         assert isinstance(app, App)
-        if self.parser.should_upgrade() and self.parser.get_method() != b"GET":  # The parser would drop the body.
-            self._refuse(400, "This service speaks HTTP/1.1 alone. Send the request without an Upgrade header.")
-            raise ValueError("The parser is to stop here.")
+        if self._should_upgrade():
+            return None
         if len(self.tasks) >= app.most_requests and self._is_plain_request():
             refusal = app.shed(self.parser.get_method().decode(), self.url, dict(self.headers))
             if refusal:
@@ -99,6 +107,23 @@ class Connection(HttpToolsProtocol):
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(400, "This is not a valid HTTP request. Send one Host header, and percent-encode a path's ids.")
+
+    def handle_websocket_upgrade(self) -> None:
+        stop = sys.exception()
+        assert isinstance(stop, HttpParserUpgrade)
+        self._offer_end = stop.args[0]
+
+    def _should_upgrade(self) -> bool:
+        """uvicorn passes over such a request, and calls `handle_websocket_upgrade`."""
+        return self.parser.should_upgrade() and self.parser.get_method() != b"CONNECT"
+
+    def _decline_offer(self) -> None:
+        """Some clients offer HTTP/2 by default. The parser would drop their body, so it gets their head again."""
+        start = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        fields = [b": ".join(field) for field in self.headers if field[0] != b"upgrade"]
+        self.parser = HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        super().data_received(b"\r\n".join([start, *fields, b"", b""]))
 
     def _refuse(self, status: int, detail: str) -> None:
         if not self.transport.is_closing():

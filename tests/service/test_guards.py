@@ -115,16 +115,40 @@ def test_a_client_that_waits_to_be_asked_for_its_body_is_asked(served):
         assert b'"status":"applied"' in _until_closed(client)
 
 
-def test_an_offer_of_http_2_is_declined_or_named_as_the_cause(served):
-    body, offer = json.dumps(attempt()).encode(), b"Connection: Upgrade, close\r\nUpgrade: h2c\r\n\r\n"
-    for sent, expected in (
-        (b"GET /health HTTP/1.1\r\nHost: a\r\n" + offer, b"200 OK"),
-        (_upload_head(served, len(body))[:-2] + offer + body, b"without an Upgrade header"),
+@pytest.mark.parametrize("piece_bytes", [7, 1 << 16])
+def test_an_offer_of_http_2_is_declined_and_the_request_served(served, piece_bytes):
+    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
+    sized, chunked, last = (json.dumps(attempt(attempt_id=name)).encode() for name in "abc")
+    unsized = re.sub(rb"(?i)content-length: 0", b"Transfer-Encoding: chunked", _upload_head(served, 0))
+    sent = b"".join(
+        [
+            _upload_head(served, len(sized))[:-2] + offer + b"\r\n" + sized,
+            b"GET /health HTTP/1.1\r\nHost: a\r\n" + offer + b"\r\n",
+            unsized[:-2] + offer + b"\r\n%x\r\n%s\r\n0\r\n\r\n" % (len(chunked), chunked),
+            _upload_head(served, len(last))[:-2] + offer + b"Connection: close\r\n\r\n" + last,
+        ]
+    )
+    with _connect(served) as client:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for start in range(0, len(sent), piece_bytes):
+            client.sendall(sent[start : start + piece_bytes])
+        answers = _until_closed(client)
+    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"200"] * 4
+    assert answers.count(b'"status":"applied"') == 3
+
+
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [
         (b"GET /health HTTP/1.1\r\n\r\n", b"Host header"),
-    ):
-        client = _connect(served)
+        (b"GET /health HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n", b"Host header"),
+        (b"CONNECT /health HTTP/1.1\r\nHost: a\r\n\r\n", b"The token is missing"),
+    ],
+)
+def test_a_request_that_cannot_be_served_is_told_why(served, sent, cause):
+    with _connect(served) as client:
         client.sendall(sent)
-        assert expected in _until_closed(client)
+        assert cause in _until_closed(client)
 
 
 def test_large_bodies_share_a_budget_that_small_ones_do_not_need(served):
