@@ -13,10 +13,10 @@ from eloledger_ledger.cut import END_OF_TIME, Cut
 from eloledger_ledger.log import LOGS
 from eloledger_ledger.rows import stamps_of
 from eloledger_ledger.schema import STEP
-from eloledger_ledger.segments import Segment, row_groups
+from eloledger_ledger.segments import Segment, check_file, row_groups
 from eloledger_model.arrays import BYTE, fixed
 from eloledger_model.compiled import formula, kernel
-from eloledger_model.errors import DamagedLedgerError
+from eloledger_model.errors import DamagedLedgerError, StorageError
 from eloledger_model.state import Array
 from eloledger_replay.diagnosis import UNREADABLE, diagnose, unlike_its_fingerprint
 from eloledger_replay.findings import COMPUTATION, TAMPERING, Finding, wrong_value
@@ -71,11 +71,16 @@ class _Pass:
         if suspect is None:
             return found
         try:
-            unlike = _unlike_its_entry(suspect, list(_batches(self._cut.read(suspect))))
+            data = self._cut.unchecked(suspect)
+        except DamagedLedgerError as error:
+            return Finding.of(error)
+        try:
+            unlike = _unlike_its_entry(suspect, list(_batches(check_file(suspect.file, data, suspect.blake3))))
         except (DamagedLedgerError, *UNREADABLE):
-            return self._look_into(suspect)
-        # A file that reads well only now has still stopped the pass short.
-        return unlike.narrowed_by(found) if unlike else found or self._look_into(suspect)
+            return self._look_into(suspect, data)
+        if not (unlike or found):
+            raise StorageError(f"A read of {suspect.file} failed, and the next did not. Check the disk, and try again.")
+        return unlike.narrowed_by(found) if unlike else found
 
     def _sound_files(self, segments: list[Segment]) -> Iterator[_File]:
         for segment, data in zip(segments, map_ahead(self._read, segments), strict=True):
@@ -99,11 +104,7 @@ class _Pass:
             if stamps and not _unlike_its_entry(segment, stamps):
                 self._unsound = None
 
-    def _look_into(self, segment: Segment) -> Finding:
-        try:
-            data = self._cut.unchecked(segment)
-        except DamagedLedgerError as error:
-            return Finding.of(error)
+    def _look_into(self, segment: Segment, data: memoryview) -> Finding:
         found = diagnose(segment, data)
         with suppress(*UNREADABLE):
             if found.kind == TAMPERING:

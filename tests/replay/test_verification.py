@@ -250,7 +250,7 @@ def test_a_head_must_look_like_one(originals, cli):
     assert cli("replay", originals[0][0], "--expect", originals[1][1]).status == 1
 
 
-def test_a_read_that_fails_once_is_not_taken_for_a_sound_ledger(engine, ledger, monkeypatch):
+def test_a_read_that_fails_once_is_taken_for_neither_a_sound_ledger_nor_a_damaged_one(engine, ledger, monkeypatch):
     engine.submit(attempts(10))
     engine.head()
     failures, read = [OSError("Input/output error")], Cut.read
@@ -261,4 +261,6 @@ def test_a_read_that_fails_once_is_not_taken_for_a_sound_ledger(engine, ledger, 
         return read(cut, segment)
 
     monkeypatch.setattr(Cut, "read", fail_once)
-    assert not eloledger.replay(ledger).ok
+    with pytest.raises(eloledger.StorageError, match="Check the disk"):
+        eloledger.replay(ledger)
+    assert eloledger.replay(ledger).ok
