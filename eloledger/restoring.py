@@ -1,6 +1,5 @@
 """Builds a new ledger that is what another was at a moment. It appears whole or not at all, and shares no file."""
 
-import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -11,8 +10,7 @@ from eloledger_ledger.chain import Entry
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.disk import RealDisk
 from eloledger_ledger.manifest import CATALOGS
-from eloledger_ledger.rows import between
-from eloledger_ledger.segments import check_file, read_file, row_groups
+from eloledger_ledger.segments import check_file, read_file
 from eloledger_ledger.store import FolderStore, store_at
 from eloledger_ledger.writer import Writer
 from eloledger_model.errors import DamagedLedgerError, InputError
@@ -59,11 +57,12 @@ def _vacant(path: Location) -> Path:
 
 
 def _copy_rows(cut: Cut, writer: Writer, through: int, progress: Progress) -> None:
-    sealed = (row_groups(cut.read(segment)) for segment in cut.manifest.segments if segment.first <= through)
-    for batches in itertools.chain(sealed, [cut.unsealed]):
-        if wanted := [rows for rows in (between(rows, 0, through) for rows in batches) if len(rows)]:
-            writer.seal(wanted)
-            progress(sum(map(len, wanted)), 2 * len(cut))
+    for segment in (segment for segment in cut.manifest.segments if segment.last <= through):
+        writer.seal_copy(segment, cut.read(segment))
+        progress(segment.rows, 2 * len(cut))
+    if rest := list(cut.batches(after=writer.manifest.sealed_through, through=through)):
+        writer.seal(rest)
+        progress(sum(map(len, rest)), 2 * len(cut))
 
 
 def _copy_controls(cut: Cut, writer: Writer, through: int) -> None:

@@ -12,6 +12,7 @@ from eloledger.exchange.arithmetic import ITEM, LEARNER, SIDES, Side, numbers
 from eloledger.exchange.writers import WRITERS
 from eloledger.records import Location, Progress, quiet
 from eloledger.writing import outside, replacing
+from eloledger_ledger.ahead import ahead
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.rows import conform
 from eloledger_ledger.schema import ROW
@@ -102,7 +103,7 @@ def _attempts(cut: Cut, progress: Progress) -> Iterator[pa.RecordBatch]:
     versions, total = cut.manifest.versions, len(cut)
     rating_per, spellings = versions[0].rating_per, pa.array(map(rules.spelled, versions))
     tracks = {side: Table(_TRACK) for side in SIDES}
-    for rows in cut.batches():
+    for rows in ahead(cut.batches()):
         kinds, columns = kinds_of(rows), columns_of(rows)
         keys = state_keys(columns, names_in(columns), rating_per)
         columns["recorded_at"] = rows["recorded_at"].cast(_ADDED["recorded_at"])

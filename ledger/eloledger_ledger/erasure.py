@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from eloledger_ledger.chain import Entry
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.rows import conform
+from eloledger_ledger.segments import row_groups
 from eloledger_model.columns import columns_of
 
 _KEPT = (
@@ -33,8 +34,17 @@ class Receipt:
         return cls(body["learner"], body["rows"], body["old_head"], manifest.heads[erasure.number], body["time"])
 
 
-def anonymized(rows: pa.RecordBatch, learner_id: str) -> pa.RecordBatch:
+def anonymized(learner_id: str, segment: memoryview) -> tuple[int, list[pa.RecordBatch]]:
+    """How many of a segment's rows are the learner's and, if any are, all its rows as they are to be."""
+    names = row_groups(segment, ["learner_id"])
+    count = sum(pc.equal(rows[0], learner_id).true_count for rows in names)
+    return count, [_without(learner_id, rows) for rows in row_groups(segment)] if count else []
+
+
+def _without(learner_id: str, rows: pa.RecordBatch) -> pa.RecordBatch:
     theirs = pc.equal(rows["learner_id"], learner_id).fill_null(False)
+    if not theirs.true_count:
+        return rows
     others = pa.array(np.arange(len(rows)), mask=theirs.to_numpy(zero_copy_only=False))
     columns = {name: values if name in _KEPT else values.take(others) for name, values in columns_of(rows).items()}
     columns["kind"] = pc.if_else(theirs, "erased", rows["kind"])

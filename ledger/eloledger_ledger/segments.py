@@ -46,11 +46,15 @@ class Segment(NamedTuple):
 
 
 def write_segment(store: Store, batches: Sequence[pa.RecordBatch], label: str) -> Segment:
-    """`label` makes the name unique."""
     count, first, last = sum(map(len, batches)), int(stamps_of(batches[0])[0]), int(stamps_of(batches[-1])[-1])
-    file = f"{SEGMENTS}/{first:019}-{last:019}-{label}.parquet"
+    file = segment_name(first, last, label)
     hashed = write_file(store, file, ahead(encode(batches)) if count > BATCH_ROWS else encode(batches))
     return Segment(file, hashed, count, first, last, fingerprint(whole_rows(batches)) if count < SMALL_ROWS else None)
+
+
+def segment_name(first: int, last: int, label: str) -> str:
+    """`label` makes it unique."""
+    return f"{SEGMENTS}/{first:019}-{last:019}-{label}.parquet"
 
 
 def last_stamp_in(file: str) -> int | None:

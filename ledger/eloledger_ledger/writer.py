@@ -8,13 +8,14 @@ spare file. Calls that write must not overlap.
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from eloledger_ledger.ahead import map_ahead
 from eloledger_ledger.chain import Fence, entry_name, write_entry
 from eloledger_ledger.cut import Cut, gathered
 from eloledger_ledger.erasure import anonymized
@@ -29,6 +30,7 @@ from eloledger_ledger.segments import (
     read_file,
     row_groups,
     rows_at,
+    segment_name,
     write_file,
     write_segment,
 )
@@ -92,11 +94,17 @@ class Writer:
         """Moves the oldest unsealed rows into a segment."""
         self.append("seal", segment=self._write_segment(gathered(frames, _WORTH_JOINING_ROWS))._asdict())
 
+    def seal_copy(self, segment: Segment, data: memoryview) -> None:
+        """Appends another ledger's segment as it is."""
+        copy = segment._replace(file=segment_name(segment.first, segment.last, self._label()))
+        self.store.create(copy.file, [data])
+        self.append("seal", segment=copy._asdict())
+
     def compact(self, at_segments: int) -> None:
         """Merges the small segments at the ledger's end, once there are this many."""
         small = self.manifest.compactable()
         if len(small) >= at_segments:
-            merged = self._write_segment([rows for segment in small for rows in self._rows_of(segment)])
+            merged = self._write_segment([rows for segment in small for rows in row_groups(self._read(segment))])
             replaced = [segment.file for segment in small]
             self.append("compact", segment=merged._asdict(), replaces=replaced)
             self.store.delete(replaced)
@@ -110,11 +118,10 @@ class Writer:
 
     def erase(self, learner_id: str, key: str) -> None:
         """Rewrites the segments that know the learner. Every row must be sealed. `sweep` finishes the job."""
-        rewrites, erased_rows = {}, 0
-        for segment in self.manifest.segments:
-            names = self._rows_of(segment, ["learner_id"])
-            if count := sum(len(rows.filter(pc.equal(rows[0], learner_id))) for rows in names):
-                batches = [anonymized(rows, learner_id) for rows in self._rows_of(segment)]
+        rewrites, erased_rows, segments = {}, 0, self.manifest.segments
+        without = map_ahead(partial(anonymized, learner_id), map(self._read, segments), threads=2)
+        for segment, (count, batches) in zip(segments, without, strict=True):
+            if count:
                 rewrites[segment.file] = self._write_segment(batches)._asdict()
                 erased_rows += count
         self.append("erase", learner=key, rows=erased_rows, rewrites=rewrites, old_head=self.manifest.head)
@@ -155,13 +162,13 @@ class Writer:
         foreign = {name for name in names if name.startswith(SEGMENTS) and last_stamp_in(name) is None}
         self.store.delete(name for name in names if name not in needed and name not in foreign)
 
-    def _rows_of(self, segment: Segment, columns: Sequence[str] | None = None) -> list[pa.RecordBatch]:
+    def _read(self, segment: Segment) -> memoryview:
         try:
             data = read_file(self.store, segment.file)
         except DamagedLedgerError:
             self.check()  # A later writer may have replaced the segment.
             raise
-        return list(row_groups(check_file(segment.file, data, segment.blake3), columns))
+        return check_file(segment.file, data, segment.blake3)
 
     def _write_segment(self, batches: Sequence[pa.RecordBatch]) -> Segment:
         return write_segment(self.store, batches, self._label())
