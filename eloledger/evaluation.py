@@ -15,11 +15,9 @@ from eloledger.comparing.predictor import MasteryPredictor
 from eloledger.files import BadRow, read_attempts
 from eloledger.mastering.sources import once_each
 from eloledger.records import Location, Progress, quiet
-from eloledger_ledger.rows import coded_if_names
 from eloledger_model import mastery, metrics
 from eloledger_model.answers import RULE_INPUTS
 from eloledger_model.coding import distinct_ids
-from eloledger_model.columns import batch_of
 from eloledger_model.errors import InputError
 from eloledger_model.keys import keys_of
 from eloledger_model.predictors import Predictor, RulePredictor
@@ -154,10 +152,7 @@ def _read(file: Location, reading: dict[str, Any]) -> tuple[pa.RecordBatch, list
     attempts = read_attempts(file, **reading)
     if not len(attempts):
         raise InputError(f"{file} has no attempts.")
-    table, skipped = once_each(attempts.table()), attempts.skipped
-    del attempts
-    needed = [name for name in table.column_names if name in _NEEDED]
-    return batch_of({name: coded_if_names(name, table[name].combine_chunks()) for name in needed}), skipped
+    return once_each(attempts.drain(), _NEEDED), attempts.skipped
 
 
 def _folds(

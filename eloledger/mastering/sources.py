@@ -4,6 +4,7 @@ Mastery is about what a learner can do alone, so an answer that followed a hint,
 """
 
 import os
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eloledger.files import read_attempts
+from eloledger.files.held import packed
 from eloledger.intake import history_from
 from eloledger_ledger.ahead import map_ahead
 from eloledger_ledger.cut import Cut
+from eloledger_ledger.rows import concat, in_batches, one_batch
 from eloledger_ledger.schema import ATTEMPT
 from eloledger_ledger.segments import Segment, row_groups
 from eloledger_ledger.store import store_at
+from eloledger_model.arrays import joined
 from eloledger_model.errors import InputError
 from eloledger_model.keys import attempt_keys, keys_of
 from eloledger_model.mastery.practice import COLUMNS, TIME, Practice
@@ -32,14 +36,14 @@ def practice_in(source: Any, **reading: Any) -> Practice:
     """`reading` is as for `import_file`."""
     named = isinstance(source, str | os.PathLike)
     if named and not (Path(source).expanduser().is_dir() or "://" in os.fspath(source)):
-        rows = read_attempts(source, **reading).table()
+        tables = read_attempts(source, **reading).drain()
     elif reading:
         raise InputError(f"{next(iter(reading))} is an option for reading a file, and this is not one.")
     elif named:
         return on_cut(store_at(source), practice_of)
     else:
-        rows = history_from(source)
-    return Practice.of(_unaided(once_each(rows)))
+        tables = iter([history_from(source)])
+    return Practice.of(_unaided(pa.table(once_each(tables, (*COLUMNS, *_AIDS)))))
 
 
 def practice_of(cut: Cut) -> Practice:
@@ -73,10 +77,14 @@ def _unaided(rows: pa.Table) -> pa.Table:
     return rows.drop_columns("correct").append_column("correct", correct)
 
 
-def once_each(rows: pa.Table) -> pa.Table:
-    """A repeated attempt counts once, as it would in a ledger."""
-    if "attempt_id" not in rows.column_names or not len(rows):
-        return rows
-    learners, attempts = (rows[name].combine_chunks() for name in ("learner_id", "attempt_id"))
-    firsts = first_rows(distinct(attempt_keys(keys_of(learners), attempts))[1])
+def once_each(tables: Iterable[pa.Table], names: Collection[str]) -> pa.RecordBatch:
+    """These columns, with names coded. A repeated attempt counts once, as it would in a ledger."""
+    pieces, attempts = [], []
+    for rows in (batch for table in tables for batch in in_batches(table)):
+        pieces.append(packed(rows.select([name for name in rows.schema.names if name in names])))
+        if "attempt_id" in rows.schema.names:
+            attempts.append(attempt_keys(keys_of(pieces[-1]["learner_id"]), rows["attempt_id"]))
+    rows = concat(pieces or [one_batch(ATTEMPT.empty_table())])
+    pieces.clear()
+    firsts = first_rows(distinct(joined(attempts)).slots) if attempts else range(len(rows))
     return rows if len(firsts) == len(rows) else rows.take(firsts)
