@@ -66,7 +66,8 @@ class LearnerShard(Shard):
         mine = self.charter.name.owns(learners) & rows["learner_id"].is_valid().to_numpy(zero_copy_only=False)
         if not mine.any():
             return
-        rows, learners = rows.filter(mine), learners.take(np.flatnonzero(mine))
+        if not mine.all():
+            rows, learners = rows.filter(mine), learners.take(np.flatnonzero(mine))
         names = names_in(columns := columns_of(rows), distinct(learners))
         (learner_keys, learner_slots), (skill_keys, skill_slots), _ = state_keys(columns, names, versions[0].rating_per)
         items = np.zeros(len(rows), ITEM)

@@ -16,6 +16,7 @@ from eloledger_model.arrays import fixed
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.digest import hash_ranges, latest
 from eloledger_model.errors import StorageError
+from eloledger_model.machine import ROWS_AHEAD, prefetch
 from eloledger_model.state import Array
 
 SNAPSHOTS = "snapshots"
@@ -24,6 +25,7 @@ CHUNK_RECORDS = 1 << 15
 """Runs are written this many records at a time, so that writing one takes little memory."""
 
 _CHECKED_BYTES = 1 << 24
+_GUESSES = 4
 
 
 class DamagedCacheError(Exception):
@@ -111,10 +113,8 @@ class Runs:
     def between(self, low: int, high: int, runs: list[Run] | None = None) -> list[Array]:
         """From each run, oldest first, the records with hashes from `low` to `high`."""
         self.release()
-        return [
-            run.records[slice(*_span(run.records["hash"], np.uint64(low), np.uint64(high)))]
-            for run in runs or self._runs
-        ]
+        ends = np.array([low, high], np.uint64)
+        return [run.records[slice(*_span(run.records["hash"], ends))] for run in runs or self._runs]
 
     def release(self) -> None:
         """Gives back the memory that reading the runs has taken."""
@@ -129,19 +129,25 @@ class Runs:
 
 
 @formula
-def _first_at_least(hashes: Array, wanted: np.uint64, low: int) -> int:
-    """Looks from `low` on. Hashes are spread evenly, so a few guesses land on the right page. Halving then finishes."""
-    high, per_hash = len(hashes), len(hashes) / 2.0**64
-    guess = low + int((float(wanted) - float(hashes[low - 1] if low else 0)) * per_hash)
-    for step in range(8):
-        if low == high:
-            break
-        guess = min(max(guess, low), high - 1)
-        distance = int((float(wanted) - float(hashes[guess])) * per_hash)
-        if hashes[guess] < wanted:
-            low, guess = guess + 1, guess + distance + 1 + step
-        else:
-            high, guess = guess, guess + distance - 1 - step
+def _guesses(hashes: Array, wanted: Array) -> Array:
+    """Hashes are spread evenly, so each round takes the root of a guess's error. No guess waits for another."""
+    guesses, per_hash = np.zeros(len(wanted), np.int64), len(hashes) / 2.0**64
+    for _ in range(_GUESSES if len(hashes) else 0):
+        for row in range(len(wanted)):
+            prefetch(hashes, guesses[min(row + 2 * ROWS_AHEAD, len(wanted) - 1)])
+            distance = int((float(wanted[row]) - float(hashes[guesses[row]])) * per_hash)
+            guesses[row] = min(max(guesses[row] + distance, 0), len(hashes) - 1)
+    return guesses
+
+
+@formula
+def _first_at_least(hashes: Array, wanted: np.uint64, guess: int) -> int:
+    """Strides outwards from the guess, and then halves."""
+    low, high, stride = guess, guess, 1
+    while low > 0 and hashes[low - 1] >= wanted:
+        low, high, stride = max(low - stride, 0), low - 1, 2 * stride
+    while high < len(hashes) and hashes[high] < wanted:
+        low, high, stride = high + 1, min(high + stride, len(hashes)), 2 * stride
     while low < high:
         middle = (low + high) // 2
         if hashes[middle] < wanted:
@@ -152,18 +158,20 @@ def _first_at_least(hashes: Array, wanted: np.uint64, low: int) -> int:
 
 
 @kernel
-def _span(hashes: Array, low: np.uint64, high: np.uint64) -> tuple[int, int]:
-    stop = _first_at_least(hashes, high, 0)
-    while stop < len(hashes) and hashes[stop] == high:
+def _span(hashes: Array, ends: Array) -> tuple[int, int]:
+    guesses = _guesses(hashes, ends)
+    stop = _first_at_least(hashes, ends[1], guesses[1])
+    while stop < len(hashes) and hashes[stop] == ends[1]:
         stop += 1
-    return _first_at_least(hashes, low, 0), stop
+    return _first_at_least(hashes, ends[0], guesses[0]), stop
 
 
 @kernel
 def _matches(hashes: Array, wanted: Array) -> tuple[Array, Array]:
-    asked, found, first = [0][:0], [0][:0], 0
+    asked, found, guesses = [0][:0], [0][:0], _guesses(hashes, wanted)
     for row in range(len(wanted)):
-        at = first = _first_at_least(hashes, wanted[row], first)
+        prefetch(hashes, guesses[min(row + 2 * ROWS_AHEAD, len(wanted) - 1)])
+        at = _first_at_least(hashes, wanted[row], guesses[row])
         while at < len(hashes) and hashes[at] == wanted[row]:
             asked.append(row)
             found.append(at)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pyarrow as pa
 
+from eloledger_ledger.ahead import map_ahead
 from eloledger_ledger.cut import Cut
 from eloledger_ledger.rows import BATCH_ROWS, conform, repeated, with_columns
 from eloledger_model.arrays import opaque
@@ -25,8 +26,7 @@ def adjustments_without(cut: Cut, item_ids: Collection[str]) -> Iterator[pa.Reco
     """Replays at once. The adjustments are then made a batch at a time, as there may be one for every state."""
     actual = Rebuild(cut.manifest.versions, keep_names=True)
     wanted = Counterfactual(cut.manifest.versions, without_items=item_ids)
-    for rows in rated_rows(cut):
-        actual.advance(rows)
+    for rows, _ in map_ahead(lambda rows: (rows, actual.advance(rows)), rated_rows(cut)):
         if len(remaining := wanted.remaining(rows)):
             wanted.advance(remaining)
     return filter(len, map(conform, _adjustments(actual, wanted)))
