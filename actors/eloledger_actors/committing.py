@@ -16,7 +16,7 @@ from eloledger_ledger.log import as_logged
 from eloledger_ledger.rows import repeated, step_columns, with_columns, wrapped
 from eloledger_model.answers import Sides
 from eloledger_model.arrays import copied
-from eloledger_model.columns import Columns, batch_of
+from eloledger_model.columns import Columns, batch_of, without_blanks
 from eloledger_model.rating import rate, rate_by_parts
 from eloledger_model.state import Array
 from eloledger_replay.advance import advance, kinds_of
@@ -83,7 +83,9 @@ def _rated_in_parts(commit: Commit, states: Sides[Array], log: Appender, part_ro
 
 
 def _computed(commit: Commit, steps: Array) -> Columns:
-    return step_columns(steps, all_nullable="kind" in commit.rows)
+    if "kind" not in commit.rows:
+        return step_columns(steps, all_nullable=False)
+    return without_blanks(step_columns(steps, all_nullable=True))
 
 
 @functools.lru_cache(maxsize=256)

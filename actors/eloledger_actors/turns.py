@@ -27,9 +27,10 @@ from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import ShardName, Topology
 from eloledger_actors.verdicts import Verdicts
 from eloledger_ledger.log import as_logged
+from eloledger_ledger.schema import REQUIRED
 from eloledger_model.answers import Sides, answers_of, names_in, state_keys
 from eloledger_model.coding import distinct_ids
-from eloledger_model.columns import Columns, batch_of, columns_of
+from eloledger_model.columns import Columns, batch_of, columns_of, without_blanks
 from eloledger_model.keys import attempt_keys
 from eloledger_model.settings import rulebook
 from eloledger_model.state import Array
@@ -108,7 +109,7 @@ class Turns:
     async def adjust(self, adjustments: pa.RecordBatch) -> None:
         """Commits rows that set states."""
         self._check_writer()
-        names = names_in(rows := columns_of(adjustments))
+        names = names_in(rows := as_logged(without_blanks(columns_of(adjustments), kept=REQUIRED)))
         loans, slots = self._prepare(rows, names)
         try:
             loans.ask(names.learner, None)

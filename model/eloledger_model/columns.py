@@ -1,5 +1,7 @@
 """Rows as a dict of Arrow columns, which costs far less to look into or add to than a record batch does."""
 
+from collections.abc import Collection
+
 import pyarrow as pa
 
 type Columns = dict[str, pa.Array]
@@ -12,6 +14,11 @@ def columns_of(rows: pa.RecordBatch) -> Columns:
 
 def batch_of(columns: Columns) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+
+def without_blanks(rows: Columns, kept: Collection[str] = ()) -> Columns:
+    """Leaves out the columns that are all null, unless they are to be `kept`."""
+    return {name: values for name, values in rows.items() if name in kept or column(rows, name) is not None}
 
 
 def column(rows: Columns, name: str) -> pa.Array | None:

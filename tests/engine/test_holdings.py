@@ -1,10 +1,12 @@
 """States stay on loan after their turn, and new items wait to join the bank. No caller can tell."""
 
+import itertools
 import time
 
 import pytest
 
 import eloledger
+from eloledger_actors.holdings import Holdings
 from tests.engine.limited import open_with
 from tests.traffic import attempt, attempts
 
@@ -60,3 +62,23 @@ def test_an_unregistered_item_keeps_its_first_skill_and_its_latest_state(ledger,
         assert seen(engine) == ([["new"], []], states)
     with eloledger.open(ledger, runtime="local") as engine:
         assert seen(engine) == ([["new"], []], states)
+
+
+def test_states_that_go_back_in_the_middle_of_a_turn_are_kept_anew(tmp_path, monkeypatch):
+    def digest_after(path):
+        with open_with(path) as engine:
+            for seed in range(6):
+                engine.submit(attempts(400, learners=20, seed=seed))
+                engine.submit(attempts(3, learners=20, seed=10 + seed))
+            return engine.digest()
+
+    undisturbed, look_up, turns = digest_after(tmp_path / "undisturbed"), Holdings.look_up, itertools.count()
+
+    def look_up_and_hand_back(holdings, keys):
+        wanted = look_up(holdings, keys)
+        if next(turns) % 3 == 1:
+            holdings.hand_back()
+        return wanted
+
+    monkeypatch.setattr(Holdings, "look_up", look_up_and_hand_back)
+    assert digest_after(tmp_path / "disturbed") == undisturbed

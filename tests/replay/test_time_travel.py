@@ -50,6 +50,17 @@ def test_until_can_stop_inside_a_batch(engine, ledger, tmp_path):
     assert eloledger.replay(ledger, until=shown.as_py()).attempts == 37
 
 
+def test_restore_can_stop_inside_any_segment_or_the_log(engine, ledger, tmp_path):
+    stamps = []
+    for seed in range(3):
+        engine.head()
+        stamps += engine.submit(attempts(10, seed=seed))["recorded_at"].to_pylist()
+    for count in (4, 10, 15, 20, 26):
+        restored = eloledger.restore(ledger, tmp_path / str(count), until=stamps[count - 1])
+        replayed = eloledger.replay(tmp_path / str(count), expect=restored.head)
+        assert (replayed.ok, replayed.attempts, replayed.digest) == (True, count, restored.digest)
+
+
 def test_restore_brings_back_each_moment(moments, ledger, tmp_path):
     for number, (moment, digest, said) in enumerate(moments):
         restored = eloledger.restore(ledger, tmp_path / str(number), until=moment)

@@ -97,3 +97,13 @@ def test_erased_answers_keep_their_pull_on_other_items(engine, ledger):
     sound = engine.items(["sound"])
     assert engine.void("broken") == controls.Voided("broken", 2, 1, 0)
     assert engine.items(["sound"]) == sound and eloledger.replay(ledger).digest == engine.digest()
+
+
+def test_thousands_of_adjustments_at_once_replay_from_the_log_and_from_parquet(engine, ledger):
+    engine.register_items([{"item_id": f"item-{n}", "difficulty": 1000 + n / 5} for n in range(5000)])
+    unsealed = eloledger.replay(ledger)
+    assert (unsealed.ok, unsealed.unsealed, unsealed.digest) == (True, 5000, engine.digest())
+    engine.submit(attempts(30_000, learners=6000))
+    assert engine.void("item-1").learners_adjusted > 4096
+    sealed = eloledger.replay(ledger)
+    assert (sealed.ok, sealed.unsealed, sealed.digest) == (True, 0, engine.digest())
