@@ -86,5 +86,6 @@ def once_each(tables: Iterable[pa.Table], names: Collection[str]) -> pa.RecordBa
             attempts.append(attempt_keys(keys_of(pieces[-1]["learner_id"]), rows["attempt_id"]))
     rows = concat(pieces or [one_batch(ATTEMPT.empty_table())])
     pieces.clear()
+    pa.default_memory_pool().release_unused()
     firsts = first_rows(distinct(joined(attempts)).slots) if attempts else range(len(rows))
     return rows if len(firsts) == len(rows) else rows.take(firsts)

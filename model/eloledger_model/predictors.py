@@ -1,5 +1,6 @@
 """Models as `evaluate` sees them: they learn from some learners' rows, and then forecast others' answers."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, Protocol
 
@@ -11,6 +12,8 @@ from eloledger_model.ratings import Ratings
 from eloledger_model.settings import Settings
 from eloledger_model.state import Array
 from eloledger_model.tuning import P_CORRECT, chunks, tuned
+
+_PART_ROWS = 1 << 19
 
 
 class Predictor(Protocol):
@@ -34,19 +37,22 @@ class RulePredictor:
     def fit(self, rows: pa.RecordBatch) -> None:
         self._settings = tuned(self._given, rows) if self._tune else self._given
         self._trained = Ratings([self._settings])
-        for answers in chunks(self._trained.answers(rows)):
+        for answers in _answers_in(rows, self._trained):
             self._trained.rate(answers)
 
     def predict(self, rows: pa.RecordBatch) -> Array:
         fresh, forecasts = Ratings([self._settings]), []
-        all_answers = fresh.answers(rows)
         learners, skills, met = fresh.tables
-        items = self._trained.tables.item.get(met.keys)
-        for answers in chunks(all_answers):
-            copies = items.take(answers["item_slot"])
+        for answers in _answers_in(rows, fresh):
+            copies = self._trained.tables.item.get(met.keys.take(answers["item_slot"]))
             answers["item_slot"] = np.arange(len(answers))
             forecasts.append(rate(fresh.rulebook, answers, learners.states, skills.states, copies)[P_CORRECT].copy())
         return np.concatenate(forecasts)
 
     def settings(self) -> dict[str, Any]:
         return asdict(self._settings)
+
+
+def _answers_in(rows: pa.RecordBatch, ratings: Ratings) -> Iterator[Array]:
+    for start in range(0, len(rows), _PART_ROWS):
+        yield from chunks(ratings.answers(rows.slice(start, _PART_ROWS)))

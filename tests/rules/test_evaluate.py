@@ -6,9 +6,12 @@ import pyarrow.csv
 import pytest
 
 import eloledger
+from eloledger.mastering.sources import once_each
+from eloledger_model import predictors
 from eloledger_model.predictors import RulePredictor
 from eloledger_model.settings import RULES, Settings
 from eloledger_simulation.population import Population
+from tests.traffic import attempts
 
 
 def log(learners, seed=0):
@@ -38,6 +41,17 @@ def test_a_forecast_sees_only_the_same_learners_earlier_answers(rule):
     correct = testing["correct"].to_numpy() ^ (np.arange(len(testing)) == 100)
     after = predictor.predict(testing.set_column(2, "correct", [correct]).to_batches()[0])
     assert np.flatnonzero(before != after).tolist() == list(range(105, 200, 5))
+
+
+def test_forecasts_do_not_depend_on_the_parts_that_a_log_is_taken_in(monkeypatch):
+    def forecasts():
+        predictor = RulePredictor(Settings())
+        predictor.fit(attempts(500).to_batches()[0])
+        return predictor.predict(attempts(300, items=25, seed=1).to_batches()[0]).tolist()
+
+    whole = forecasts()
+    monkeypatch.setattr(predictors, "_PART_ROWS", 37)
+    assert forecasts() == whole
 
 
 def test_folds_are_seeded_and_cover_every_attempt(save, cli):
@@ -80,6 +94,13 @@ def test_a_repeated_attempt_counts_once(save):
     rows = log(range(5))
     rows = rows.append_column("attempt_id", [np.arange(len(rows))])
     assert eloledger.evaluate(save(pa.concat_tables([rows, rows]))).attempts == len(rows)
+
+
+def test_a_repeat_is_found_in_a_later_batch():
+    first, second, names = attempts(100), attempts(100, seed=1), ["learner_id", "skill_ids", "correct"]
+    rows = once_each([first, pa.concat_tables([second, first[20:50]])], names)
+    assert rows.to_pylist() == pa.concat_tables([first, second]).select(rows.schema.names).to_pylist()
+    assert sorted(rows.schema.names) == sorted(names)
 
 
 def test_learners_in_both_files_are_pointed_out(save, cli):
