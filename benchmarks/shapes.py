@@ -2,7 +2,7 @@
 
     python benchmarks/shapes.py [--rows 1000 --rows 1000000 --rows 10000000] [--only submit ...] [--shape uuids ...]
 
-    submit    `submit` of tables, DataFrames, dicts and a batch of all repeats
+    submit    `submit` of tables, one long table, DataFrames, dicts and a batch of all repeats
     import    `import` of a CSV from a cold process, against the rate of that `submit`
     commands  each command on the ledger, from a cold process
     calls     each Python call on it, once loaded
@@ -75,6 +75,8 @@ class Size:
             return
         yield Timing("submit, all repeats", again[0], per_row=True, like="submit")
         if shape == "uniform":
+            [taken] = self._timed_submit(sample, [pa.concat_tables(batches)])
+            yield Timing("submit, in one call", taken, per_row=True, like="submit")
             [taken] = self._timed_submit(sample, [batch.to_pandas() for batch in batches])
             yield Timing("submit, DataFrames", taken, per_row=True, like="submit")
             few = min(self._rows, MOST_DICTS)

@@ -25,6 +25,9 @@ from eloledger_model.errors import OverloadedError
 from eloledger_model.keys import NO_KEYS, keys_of
 from eloledger_model.state import Array
 
+_ROUNDS_BETWEEN_TURNS = 4
+"""Of the event loop. A turn on local shards never waits, so a long call would otherwise hold up reads and sealing."""
+
 
 @dataclass(eq=False)
 class _Part:
@@ -138,6 +141,8 @@ class Lanes:
                     if not part.results.done():
                         part.results.set_exception(error)
             lane.queue = [part for part in lane.queue if not part.results.done()]
+            for _ in range(_ROUNDS_BETWEEN_TURNS if lane.queue else 0):
+                await asyncio.sleep(0)
         lane.running = False
         self._pulse.beat()
 

@@ -154,3 +154,16 @@ def test_a_caller_may_reuse_its_arrays(engine, ledger):
     engine.close()
     stored = eloledger.sql(ledger, "SELECT attempt_id, response_time_ms FROM attempts ORDER BY recorded_at")
     assert stored.to_pydict() == {"attempt_id": ["a", "b", "c"], "response_time_ms": [1000] * 3}
+
+
+def test_a_long_call_lets_other_work_in_between_its_turns(engine):
+    rows = attempts(2 * BATCH_ROWS + 1)
+
+    async def watch(coordinator):
+        call, seen = asyncio.create_task(coordinator.lanes.submit(rows, ordered=True)), set()
+        while not call.done():
+            seen.add(coordinator.journal.unsealed_rows)
+            await asyncio.sleep(0)
+        return seen
+
+    assert {BATCH_ROWS, 2 * BATCH_ROWS} <= engine.session.run(watch)
