@@ -66,7 +66,8 @@ class Verdicts:
     def results(self, given: pa.RecordBatch, committed: Columns) -> pa.RecordBatch:
         """A row for each attempt given."""
         if self.all_new:
-            return batch_of({name: committed.get(name, blank) for name, blank in _applied(len(given)).items()})
+            columns = [committed.get(name, blank) for name, blank in _applied(len(given)).items()]
+            return pa.RecordBatch.from_arrays(columns, schema=RESULT)
         originals, statuses = self._originals(committed), np.full(len(given), _DUPLICATE)
         statuses[self.new] = _APPLIED
         conflicts = _conflicts(columns_of(given), columns_of(originals)) * (statuses == _DUPLICATE)
