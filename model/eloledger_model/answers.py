@@ -110,7 +110,7 @@ def _values(rows: Columns, name: str) -> Array:
 
 
 def _unpacked(truths: pa.BooleanArray) -> Array:
-    """`to_numpy`, at a tenth of its cost."""
+    """`to_numpy` would take the bits one by one."""
     first, bits = truths.offset, np.frombuffer(truths.buffers()[1], BYTE)
     return np.unpackbits(bits[first // 8 :], count=first % 8 + len(truths), bitorder="little")[first % 8 :].view(bool)
 

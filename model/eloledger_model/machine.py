@@ -35,10 +35,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         word, width = ir.IntType(32), context.get_abi_sizeof(context.get_data_type(array.dtype))
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        data = context.make_array(array)(context, builder, arguments[0])
-        start = builder.bitcast(
-            cgutils.get_item_pointer(context, builder, array, data, [arguments[1]]), cgutils.voidptr_t
-        )
+        given = context.make_array(array)(context, builder, arguments[0])
+        element = cgutils.get_item_pointer(context, builder, array, given, [arguments[1]])
+        start = builder.bitcast(element, cgutils.voidptr_t)
         for offset in {*range(0, width, _CACHE_LINE_BYTES), width - 1}:
             builder.call(function, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
 
