@@ -32,7 +32,11 @@ def set_up(stage: Stage) -> Load:
     stage.start_front_ends(stage.head, stage.west)
     stage.load = Load([stage.head.address, stage.west.address], stage.token)
     stage.expect_traffic(stage.head, stage.west)
-    expect(stage.shard_nodes() == {"head", "east", "west"}, f"The shards are on {stage.shard_nodes()}.")
+    if stage.shard_nodes() != (everywhere := {"head", "east", "west"}):
+        stage.say("a shard was too slow to start, and its node is shunned; a roll-over places them all anew")
+        stage.command("roll-over", LEDGER)
+        stage.expect_traffic(stage.head, stage.west)
+    expect(stage.shard_nodes() == everywhere, f"The shards are on {stage.shard_nodes()}.")
     stage.say("two front ends take load, and every node has a shard")
     return stage.load
 
