@@ -16,7 +16,6 @@ from eloledger.records import Location, Progress, Summary, quiet
 from eloledger.submitting import submit_all
 
 _REJECTIONS_LISTED = 100
-_STATUSES = ("applied", "duplicate", "rejected")
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def import_file(
     rejections: list[dict[str, str]] = []
 
     def count(results: pa.Table) -> None:
-        statuses.update({status: pc.sum(pc.equal(results["status"], status)).as_py() for status in _STATUSES})
+        statuses.update({row["values"]: row["counts"] for row in pc.value_counts(results["status"]).to_pylist()})
         if results["reason"].null_count < len(results):
             refused = results.select(["learner_id", "attempt_id", "reason"]).drop_null()
             rejections.extend(refused.slice(0, _REJECTIONS_LISTED - len(rejections)).to_pylist())

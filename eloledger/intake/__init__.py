@@ -19,8 +19,6 @@ from eloledger_model.errors import InputError
 
 __all__ = ["Intake", "attempts_from", "history_from", "items_from"]
 
-type _Column = pa.Array | pa.ChunkedArray
-
 ATTEMPTS = Layout(tuple(ATTEMPT.names), REQUIRED)
 HISTORY = Layout(tuple(ATTEMPT.names), tuple(name for name in REQUIRED if name != "attempt_id"))
 ITEMS = Layout(tuple(CATALOG.names), ("item_id",))
@@ -47,8 +45,8 @@ def attempts_from(data: Any) -> Intake:
     few = [data] if type(data) is dict else data
     if type(few) is list and 0 < len(few) <= _FEW_ROWS and (plain := _plain_attempts(few)) is not None:
         return Intake(plain, None)
-    columns, reasons = _checked(data, ATTEMPTS)
-    rows = pa.table({name: _own(values) for name, values in columns.items()})
+    rows, reasons = _checked(data, ATTEMPTS)
+    rows = pa.table(list(map(_own, rows.columns)), schema=rows.schema)
     return Intake(rows, pa.array(map(reasons.get, range(len(rows))), pa.string()) if reasons else None)
 
 
@@ -76,32 +74,30 @@ def repeated(ids: pa.ChunkedArray) -> tuple[int, int] | None:
     return None
 
 
-def _own(values: _Column) -> _Column:
+def _own(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """A copy, because the caller may reuse its NumPy arrays while we need the rows. Arrow's text never changes.
 
     A little text is copied too, or it might keep alive the large array that it was cut from.
     """
     if values.type == pa.string() and len(values) >= _SMALL_CHUNK_ROWS:
         return values
-    if isinstance(values, pa.Array):
-        return pa.concat_arrays([values])
     pieces = (values.slice(start, BATCH_ROWS).chunks for start in range(0, len(values), BATCH_ROWS))
     return pa.chunked_array(list(map(pa.concat_arrays, pieces)), values.type)
 
 
 def _all_valid(data: Any, layout: Layout) -> pa.Table:
-    columns, reasons = _checked(data, layout)
+    rows, reasons = _checked(data, layout)
     if reasons:
         raise InputError(f"row {min(reasons)} (counting from 0): {reasons[min(reasons)]}")
-    return pa.table(columns)
+    return rows
 
 
-def _checked(data: Any, layout: Layout) -> tuple[dict[str, _Column], dict[int, str]]:
+def _checked(data: Any, layout: Layout) -> tuple[pa.Table, dict[int, str]]:
     columns, reasons = given(data, layout)
-    return {name: _column(name, values, reasons) for name, values in columns.items()}, reasons
+    return pa.table({name: _column(name, values, reasons) for name, values in columns.items()}), reasons
 
 
-def _column(name: str, values: Any, reasons: dict[int, str]) -> _Column:
+def _column(name: str, values: Any, reasons: dict[int, str]) -> pa.Array | pa.ChunkedArray:
     """The typed column. Adds a reason for each bad row that has none yet."""
     if isinstance(values, list):
         array, causes = typed_objects(name, values)
@@ -121,7 +117,7 @@ def _column(name: str, values: Any, reasons: dict[int, str]) -> _Column:
             reasons.setdefault(start + row, rules.reason(name, value_at(chunk, row), cause))
         arrays.append(array)
         start += len(chunk)
-    return arrays[0] if len(arrays) == 1 else pa.chunked_array(arrays, rules.TYPES[name])
+    return pa.chunked_array(arrays, rules.TYPES[name])
 
 
 def _plain_attempts(rows: list[Any]) -> pa.Table | None:
