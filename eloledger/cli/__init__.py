@@ -3,6 +3,7 @@
 Exit status: 0 done, 1 an audit found a difference or damage, 2 bad input or usage, 3 anything else failed.
 """
 
+import gc
 import io
 import json
 import signal
@@ -84,7 +85,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the ledger is closed, as after Ctrl-C.
-    sys.exit(run(sys.argv[1:]))
+    # Our libraries load 200,000 objects. Walking them, on the way in and out, would take a third of a short run.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

@@ -100,7 +100,6 @@ def prepare_process(engine: Engine) -> None:
     # Requests make no cycles, and the collector would only walk numba's and Ray's objects again and again.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(50_000)
 
 
 def _rehearse(settings: Settings) -> None:

@@ -17,6 +17,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import event
+from numba.extending import register_jitable
 
 CACHE_ROOT = Path(os.environ.get("ELOLEDGER_CACHE_DIR") or platformdirs.user_cache_dir("eloledger"))
 
@@ -37,12 +38,13 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def formula[Function: Callable[..., Any]](function: Function) -> Function:
-    """A small function that is inlined into the kernels that call it. It may make an array only if it returns one.
+    """A small function that is inlined into the kernels that call it. Called from Python, it runs as Python.
 
-    All others are spared counting references to the arrays that they are given, which costs ten table lookups.
+    It may make an array only if it returns one. All others are spared counting references to the arrays that they are
+    given, which costs ten table lookups.
     """
     returns_array = "Array" in str(function.__annotations__["return"])
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy", _nrt=returns_array)(function))
+    return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=returns_array)(function))
 
 
 @functools.cache

@@ -1,12 +1,15 @@
 import math
 from decimal import Decimal
 
+import numba
 import numpy as np
 import pytest
 
-from eloledger_model.elementary import exp, log, logistic, quick_exp
-from eloledger_model.score import expected_score
+from eloledger_model import elementary, score
 
+exp, log, logistic, quick_exp, expected_score = map(
+    numba.njit, (elementary.exp, elementary.log, elementary.logistic, elementary.quick_exp, score.expected_score)
+)
 RANDOM = np.random.default_rng(0)
 
 

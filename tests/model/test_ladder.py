@@ -1,7 +1,11 @@
+import numba
 import numpy as np
 import pytest
 
-from eloledger_model.ladder import ladder_of, move, rung_at
+from eloledger_model import ladder as ladders
+from eloledger_model.ladder import ladder_of
+
+move, rung_at = numba.njit(ladders.move), numba.njit(ladders.rung_at)
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 64, 1000])
