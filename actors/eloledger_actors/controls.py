@@ -23,8 +23,9 @@ from eloledger_ledger.cut import Cut
 from eloledger_ledger.erasure import Receipt
 from eloledger_ledger.manifest import Manifest
 from eloledger_ledger.rows import BATCH_ROWS, conform, repeated, with_columns
-from eloledger_ledger.schema import CATALOG, ROW
+from eloledger_ledger.schema import CATALOG
 from eloledger_model.arrays import BYTE
+from eloledger_model.coding import distinct_ids
 from eloledger_model.errors import InputError
 from eloledger_model.keys import keys_of
 from eloledger_model.rating import start_items
@@ -153,7 +154,7 @@ class Controls:
     async def adjust(self, rows: pa.RecordBatch) -> None:
         """Commits adjustments, inside `drained`. Each `BATCH_ROWS` of them count whole or not at all."""
         for start in range(0, len(rows), BATCH_ROWS):
-            batch = conform(rows.slice(start, BATCH_ROWS), ROW)
+            batch = rows.slice(start, BATCH_ROWS)
             while True:
                 await self._pulse.until(lambda: self._supervisor.settled(self._supervisor.posts))
                 try:
@@ -169,8 +170,10 @@ class Controls:
         while rows := await self._runtime.offload(next, adjustments, None):
             await journal.keep_up()
             await self.adjust(rows)
-            learners.place(keys_of(rows["learner_id"].drop_null()))
-            items += len(rows) - rows["item_id"].null_count
+            if "item_id" in rows.schema.names:
+                items += len(rows)
+            else:
+                learners.place(distinct_ids(rows["learner_id"]).keys)
         await journal.seal()
         return len(learners), items
 

@@ -39,6 +39,11 @@ class Wanted:
         self.asks.setdefault(name, {})[side] = share_of(self.keys[side], positions)
         self._positions[name, side] = positions
 
+    def forgo(self, side: str) -> None:
+        """Nobody is to be asked for this side's states."""
+        for asked in self.asks.values():
+            asked.pop(side, None)
+
     def fill(self, name: ShardName, answer: dict[str, Array]) -> None:
         for side, states in answer.items():
             if (positions := self._positions[name, side]) is ALL:

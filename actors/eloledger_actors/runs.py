@@ -16,6 +16,7 @@ from eloledger_model.arrays import fixed
 from eloledger_model.compiled import formula, kernel
 from eloledger_model.digest import hash_ranges, latest
 from eloledger_model.errors import StorageError
+from eloledger_model.keys import order_of
 from eloledger_model.machine import ROWS_AHEAD, prefetch
 from eloledger_model.state import Array
 
@@ -104,7 +105,7 @@ class Runs:
 
     def matching(self, hashes: Array) -> Iterator[tuple[Array, Array]]:
         """For each run, oldest first: the records that have one of these hashes, and which hash each has."""
-        order = np.argsort(hashes)  # So that each run is read from its start to its end.
+        order = order_of(hashes)  # So that each run is read from its start to its end.
         ascending = hashes.take(order)
         for run in self._runs:
             asked, found = _matches(run.records["hash"], ascending)

@@ -10,7 +10,7 @@ from eloledger_model.arrays import grown, put
 from eloledger_model.compiled import kernel
 from eloledger_model.digest import keyed, latest, records_of, within_range
 from eloledger_model.errors import StorageError
-from eloledger_model.keys import KEY
+from eloledger_model.keys import KEY, order_of
 from eloledger_model.state import Array
 from eloledger_model.table import MISSING, Table
 
@@ -50,7 +50,7 @@ class States:
         """Writes out the states that have changed."""
         slots = np.flatnonzero(self._unsaved[: self.resident])
         if len(slots):
-            slots = slots[np.argsort(self._table.keys["hash"][slots])]
+            slots = slots.take(order_of(self._table.keys["hash"][slots]))
             self.runs.add(map(self._records, np.array_split(slots, 1 + len(slots) // CHUNK_RECORDS)))
             self._unsaved[: self.resident] = False
 

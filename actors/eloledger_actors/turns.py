@@ -26,10 +26,11 @@ from eloledger_actors.roster import Roster
 from eloledger_actors.supervisor import Supervisor
 from eloledger_actors.topology import ShardName, Topology
 from eloledger_actors.verdicts import Verdicts
-from eloledger_ledger.log import as_logged
-from eloledger_ledger.schema import REQUIRED
+from eloledger_ledger.log import LARGE_ROWS, as_logged
+from eloledger_ledger.rows import repeated
+from eloledger_ledger.schema import REQUIRED, ROW
 from eloledger_model.answers import Sides, answers_of, names_in, state_keys
-from eloledger_model.coding import distinct_ids
+from eloledger_model.coding import distinct_ids, uncoded
 from eloledger_model.columns import Columns, batch_of, columns_of, without_blanks
 from eloledger_model.keys import attempt_keys
 from eloledger_model.settings import rulebook
@@ -107,10 +108,16 @@ class Turns:
         return verdicts.results(given, await self._commit(turn) | plain)
 
     async def adjust(self, adjustments: pa.RecordBatch) -> None:
-        """Commits rows that set states."""
+        """Commits rows that set states. They are all of one kind, and their names may be coded."""
         self._check_writer()
-        names = names_in(rows := as_logged(without_blanks(columns_of(adjustments), kept=REQUIRED)))
+        blanks = {name: repeated(None, ROW.field(name).type, len(adjustments)) for name in REQUIRED}
+        given = without_blanks(columns_of(adjustments))
+        if len(adjustments) < LARGE_ROWS:
+            given = {name: uncoded(values) for name, values in given.items()}
+        names = names_in(rows := as_logged(blanks | given))
         loans, slots = self._prepare(rows, names)
+        if adjustments["kind"][0].as_py() == "skill_adjustment":  # It replaces the whole state, which may be asleep.
+            loans.wanted.forgo("skill")
         try:
             loans.ask(names.learner, None)
             states, _ = await loans.arrival(hurried=False)

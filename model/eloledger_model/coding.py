@@ -63,6 +63,11 @@ def distinct_ids(ids: pa.Array) -> Distinct:
     return Distinct(keys_of(names), codes)
 
 
+def uncoded(values: pa.Array) -> pa.Array:
+    """The values as plain as they were before any coding."""
+    return values.cast(plain_type(values.type))
+
+
 def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type that a coded column stands for."""
     if pa.types.is_list(kind):

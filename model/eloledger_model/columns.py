@@ -1,7 +1,5 @@
 """Rows as a dict of Arrow columns, which costs far less to look into or add to than a record batch does."""
 
-from collections.abc import Collection
-
 import pyarrow as pa
 
 type Columns = dict[str, pa.Array]
@@ -16,9 +14,9 @@ def batch_of(columns: Columns) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
 
-def without_blanks(rows: Columns, kept: Collection[str] = ()) -> Columns:
-    """Leaves out the columns that are all null, unless they are to be `kept`."""
-    return {name: values for name, values in rows.items() if name in kept or column(rows, name) is not None}
+def without_blanks(rows: Columns) -> Columns:
+    """Leaves out the columns that are all null."""
+    return {name: values for name, values in rows.items() if column(rows, name) is not None}
 
 
 def column(rows: Columns, name: str) -> pa.Array | None:

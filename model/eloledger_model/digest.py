@@ -10,7 +10,7 @@ import numpy as np
 
 from eloledger_model.answers import Sides
 from eloledger_model.arrays import joined, opaque
-from eloledger_model.keys import KEY
+from eloledger_model.keys import KEY, order_of
 from eloledger_model.state import Array
 from eloledger_model.table import Table
 
@@ -41,7 +41,7 @@ def records_of(keys: Array, states: Array) -> Array:
 def latest(parts: Sequence[Array]) -> Array:
     """The records of all the parts, sorted by key. Where a key comes again, the later part wins."""
     records = joined(parts)
-    order = np.argsort(records["hash"], kind="stable" if len(parts) > 1 else None)
+    order = np.argsort(records["hash"], kind="stable") if len(parts) > 1 else order_of(records["hash"].copy())
     hashes, owners = records["hash"][order], records["owner"][order]
     ties = hashes[1:] == hashes[:-1]
     if (ties & (owners[1:] != owners[:-1])).any():  # Two keys that share their first half: a rarity.

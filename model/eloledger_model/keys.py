@@ -60,6 +60,16 @@ def within(keys: Array, parts: Array) -> Array:
     return combined
 
 
+def order_of(hashes: Array) -> Array:
+    """A stable `argsort`. NumPy is several times quicker to sort plain numbers, so each carries its place along."""
+    low_bits = Word((1 << len(hashes).bit_length()) - 1)
+    order = hashes & ~low_bits
+    order |= np.arange(len(hashes), dtype=Word)
+    order.sort()
+    _finish_order(order, low_bits, hashes)
+    return order.view(np.int64)
+
+
 def tags_of(keys: Array) -> Array:
     """32 bits of each key, for a rule to remember an item or a skill by."""
     return keys["owner"].astype(np.uint32)
@@ -77,6 +87,19 @@ def _hash_all(keys: Array, under: Array, starts: Array, first: int, text: Array)
 def _combine(combined: Array, keys: Array, parts: Array) -> None:
     for row in range(len(keys)):
         set_within(combined[row], keys[row], parts[row if len(parts) > 1 else 0])
+
+
+@kernel
+def _finish_order(order: Array, low_bits: Word, hashes: Array) -> None:
+    """Leaves only the places, and settles the few whose high bits are alike."""
+    start, high_bits = 0, Word(0)
+    for end in range(len(order)):
+        if order[end] & ~low_bits != high_bits:
+            start, high_bits = end, order[end] & ~low_bits
+        place, at = order[end] & low_bits, end
+        while at > start and hashes[order[at - 1]] > hashes[place]:
+            order[at], at = order[at - 1], at - 1
+        order[at] = place
 
 
 @formula

@@ -78,8 +78,7 @@ class Table:
         self._size = 0
 
     def _held(self, size: int) -> Array:
-        if size >= len(self._states):
-            self._states = grown(self._states, max(size + 1, 2 * len(self._states)))
+        self._states = _with_room(self._states, size)
         return self._states
 
     def _room_for(self, keys: Array) -> Array:
@@ -88,6 +87,23 @@ class Table:
             self._keys, self._buckets = grown(self.keys, capacity), empty_buckets(capacity)
             _place(self._buckets, self._keys, 0, self.keys, np.empty(self._size, _SLOT))
         return np.empty(len(keys), _SLOT)
+
+
+class Shadow:
+    """Other states for a table's keys, in the same slots."""
+
+    def __init__(self, table: Table, state: np.dtype[Any]) -> None:
+        self._table, self._states = table, np.zeros(1, state)
+
+    @property
+    def states(self) -> Array:
+        """A view, good until it is asked for again."""
+        self._states = _with_room(self._states, size := len(self._table))
+        return self._states[:size]
+
+
+def _with_room(states: Array, size: int) -> Array:
+    return states if size < len(states) else grown(states, max(size + 1, 2 * len(states)))
 
 
 class Distinct(NamedTuple):

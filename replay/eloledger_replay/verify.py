@@ -119,7 +119,7 @@ class _Pass:
         places: deque[tuple[str, int]] = deque()  # of the batches that are on their way
         try:
             with closing(self._rebuild.advance_each(self._in_order(files, places))) as rated:
-                for rows, steps in rated:
+                for (rows, _, _), steps in rated:
                     if found := _first_difference(rows, steps):
                         file, first_row = places[0]
                         return wrong_value(COMPUTATION, file, first_row + found[0], *found[1:])

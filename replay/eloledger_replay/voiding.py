@@ -9,38 +9,44 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pyarrow as pa
 
-from eloledger_ledger.ahead import map_ahead
-from eloledger_ledger.cut import Cut
-from eloledger_ledger.rows import BATCH_ROWS, conform, repeated, with_columns
+from eloledger_ledger.cut import Cut, gathered
+from eloledger_ledger.rows import repeated, selected, with_columns
+from eloledger_model.answers import STATES, Sides
 from eloledger_model.arrays import opaque
 from eloledger_model.compiled import kernel
 from eloledger_model.rating import start_learner
 from eloledger_model.state import Array
+from eloledger_model.table import Shadow
 from eloledger_replay.advance import encode_states
-from eloledger_replay.counterfactual import VOID, Counterfactual
+from eloledger_replay.counterfactual import VOID, Omission, advance_otherwise
 from eloledger_replay.reading import rated_rows
-from eloledger_replay.rebuild import Rebuild
+from eloledger_replay.rebuild import Prepared, Rebuild
 
 
 def adjustments_without(cut: Cut, item_ids: Collection[str]) -> Iterator[pa.RecordBatch]:
     """Replays at once. The adjustments are then made a batch at a time, as there may be one for every state."""
-    actual = Rebuild(cut.manifest.versions, keep_names=True)
-    wanted = Counterfactual(cut.manifest.versions, without_items=item_ids)
-    for rows, _ in map_ahead(lambda rows: (rows, actual.advance(rows)), rated_rows(cut)):
-        if len(remaining := wanted.remaining(rows)):
-            wanted.advance(remaining)
-    return filter(len, map(conform, _adjustments(actual, wanted)))
+    actual, omission = Rebuild(cut.manifest.versions, keep_names=True), Omission(item_ids)
+    wanted = Sides(*map(Shadow, actual.ratings.tables, STATES, strict=True))
+    for prepared, _ in actual.advance_each(rated_rows(cut)):
+        states = Sides(*(shadow.states for shadow in wanted))
+        advance_otherwise(actual.ratings.rulebook, _without(prepared, omission.covers(prepared.rows)), states)
+    return filter(len, _adjustments(actual, wanted))
 
 
-def _adjustments(actual: Rebuild, wanted: Rebuild) -> Iterator[pa.RecordBatch]:
-    for side, table in actual.ratings.tables._asdict().items():
-        names = actual.names(side)
-        for start in range(0, len(table), BATCH_ROWS):
-            part = slice(start, start + BATCH_ROWS)
-            states = getattr(wanted.ratings.tables, side).get(table.keys[part])
-            if side == "learner":  # Some have answered nothing else.
-                _start_learners(actual.ratings.rulebook, states)
-            yield _moves(side, names[part], table.states[part], states)
+def _without(prepared: Prepared, left_out: Array) -> Prepared:
+    rows, kinds, answers = prepared
+    kept = np.flatnonzero(~left_out)
+    kinds = kinds.take(kept)
+    return Prepared(rows.take(kept) if kinds.any() else rows[:0], kinds, answers.take(kept))  # Attempts need no rows.
+
+
+def _adjustments(actual: Rebuild, wanted: Sides[Shadow]) -> Iterator[pa.RecordBatch]:
+    _start_learners(actual.ratings.rulebook, wanted.learner.states)  # Some have answered nothing else.
+    for side, now, shadow in zip(Sides._fields, actual.ratings.states, wanted, strict=True):
+        part = slice(0, 0)
+        for names in gathered(actual.names(side)):
+            part = slice(part.stop, part.stop + len(names))
+            yield _moves(side, names, now[part], shadow.states[part])
 
 
 def _moves(side: str, names: pa.RecordBatch, now: Array, states: Array) -> pa.RecordBatch:
@@ -53,7 +59,7 @@ def _moves(side: str, names: pa.RecordBatch, now: Array, states: Array) -> pa.Re
     columns = item_columns(states[slots]) if side == "item" else {"state": encode_states(states.take(slots))}
     for name, text in (("kind", f"{side}_adjustment"), ("selection", VOID)):
         columns[name] = repeated(text, pa.string(), len(slots))
-    return with_columns(names.take(slots), columns)
+    return with_columns(selected(names, slots), columns)
 
 
 def item_columns(states: Array) -> dict[str, pa.Array]:

@@ -15,7 +15,7 @@ from eloledger_model.metrics import auc, log_loss
 from eloledger_model.settings import CONSTANTS, Settings
 from eloledger_model.state import Array, Step
 from eloledger_replay.advance import ATTEMPT, kinds_of
-from eloledger_replay.counterfactual import Counterfactual
+from eloledger_replay.counterfactual import Counterfactual, Omission
 from eloledger_replay.reading import rated_rows
 
 _P_CORRECT = Step._fields.index("p_correct")
@@ -65,10 +65,12 @@ class Played(NamedTuple):
 
 
 def play(cut: Cut, scenario: Scenario, progress: Callable[[int], None] = lambda rows: None) -> Played:
-    rebuild = _rebuild_for(cut, scenario)
+    versions = scenario.versions(cut.manifest.versions)
+    rebuild, omission = Counterfactual(versions, keep_names=True), _omission(cut, scenario, versions)
     correct, (imagined, actual), count = np.empty(len(cut), np.bool_), np.empty((2, len(cut))), 0
     for given in rated_rows(cut):
-        if len(rows := rebuild.remaining(given)):
+        left_out = omission.covers(given)
+        if len(rows := given.filter(~left_out) if left_out.any() else given):
             forecasts, attempts = rebuild.advance(rows)[_P_CORRECT], np.flatnonzero(kinds_of(rows) == ATTEMPT)
             place, count = slice(count, count + len(attempts)), count + len(attempts)
             correct[place] = rows["correct"].fill_null(False).to_numpy(zero_copy_only=False)[attempts]
@@ -78,18 +80,12 @@ def play(cut: Cut, scenario: Scenario, progress: Callable[[int], None] = lambda 
     return Played(rebuild.totals(), rebuild.table(), *predictions)
 
 
-def _rebuild_for(cut: Cut, scenario: Scenario) -> Counterfactual:
-    """A void's adjustments hold only for the real history. In any other, its item was never answered."""
-    versions = scenario.versions(cut.manifest.versions)
-    real = versions == cut.manifest.versions and not (scenario.without_items or scenario.without_learners)
-    voided = [] if real else [entry.body["item"] for entry in cut.manifest.events("void")]
-    return Counterfactual(
-        versions,
-        without_items=[*scenario.without_items, *voided],
-        without_learners=scenario.without_learners,
-        keep_voids=real,
-        keep_names=True,
-    )
+def _omission(cut: Cut, scenario: Scenario, versions: list[Settings]) -> Omission:
+    """In any history but the real one, a voided item was never answered."""
+    if versions == cut.manifest.versions and not (scenario.without_items or scenario.without_learners):
+        return Omission(keep_voids=True)
+    voided = [entry.body["item"] for entry in cut.manifest.events("void")]
+    return Omission([*scenario.without_items, *voided], scenario.without_learners)
 
 
 def check_names(scenario: Scenario, ratings: pa.Table) -> None:

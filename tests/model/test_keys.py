@@ -4,11 +4,12 @@ import sys
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eloledger_model.digest import latest, records_of
-from eloledger_model.keys import KEY, key_of, keys_of
+from eloledger_model.keys import KEY, key_of, keys_of, order_of
 from eloledger_model.table import MISSING, Table
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -60,3 +61,10 @@ def test_kernels_run_where_nothing_can_be_cached(tmp_path):
     )
     environment = os.environ | {"ELOLEDGER_CACHE_DIR": str(tmp_path / "file" / "cache")}
     assert subprocess.check_output([sys.executable, "-c", check], env=environment, text=True) == "[0 0] None\n"
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 255, 256, 5000])
+def test_hashes_are_put_in_a_stable_order_even_if_only_their_last_bits_differ(count):
+    random = np.random.default_rng(count)
+    hashes = random.choice(random.integers(0, 2**64, 50, np.uint64), count) ^ random.integers(0, 9, count, np.uint64)
+    assert order_of(hashes).tolist() == np.argsort(hashes, kind="stable").tolist()

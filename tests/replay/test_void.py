@@ -107,3 +107,24 @@ def test_thousands_of_adjustments_at_once_replay_from_the_log_and_from_parquet(e
     assert engine.void("item-1").learners_adjusted > 4096
     sealed = eloledger.replay(ledger)
     assert (sealed.ok, sealed.unsealed, sealed.digest) == (True, 0, engine.digest())
+
+
+@pytest.mark.parametrize("all_have_skills", [True, False])
+def test_many_sleeping_states_go_on_as_if_the_item_had_never_been(ledger, tmp_path, all_have_skills):
+    def played(seed):
+        rows = attempts(20_000, learners=3000, items=30, seed=seed)
+        rows = rows.filter(rows["skill_ids"].is_valid()) if all_have_skills else rows
+        return rows, rows.filter(pc.not_equal(rows["item_id"], "item-1"))
+
+    (before, spared), (_, after) = played(0), played(1)
+    after = after.filter(pc.is_in(after["learner_id"], spared["learner_id"]))  # The others keep only their counts.
+    for piece in before.to_batches(9000):  # So that the names come from several files.
+        with eloledger.open(ledger, runtime="local") as engine:
+            engine.submit(piece)
+    with eloledger.open(ledger, runtime="local", learner_shards=2) as engine:
+        assert engine.void("item-1").learners_adjusted > 2000
+        forecasts, digest = engine.submit(after)["p_correct"], engine.digest()
+    with eloledger.open(tmp_path / "never", runtime="local") as never:
+        never.submit(spared)
+        assert never.submit(after)["p_correct"] == forecasts
+    assert eloledger.replay(ledger).digest == digest
