@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from eloledger.exchange.chains import UNBOUNDED
-from eloledger_ledger.rows import one_batch
+from eloledger_ledger.rows import one_batch, picked
 from eloledger_model.answers import STATES, Sides, answers_of
 from eloledger_model.rating import rate
 from eloledger_model.settings import Settings, rulebook
@@ -81,7 +81,7 @@ def tolerance_for(grid: float, versions: Sequence[Settings]) -> float:
 
 def recognise(rows: pa.Table, candidates: Sequence[Settings], tolerance: float) -> Settings | None:
     """The rule whose formula gives most rows' changes, if there is one."""
-    sample = one_batch(rows.take(np.arange(0, len(rows), 1 + len(rows) // _SAMPLE_ROWS)))
+    sample = one_batch(picked(rows, np.arange(0, len(rows), 1 + len(rows) // _SAMPLE_ROWS)))
     stated, k_grid = numbers(sample, LEARNER.k), _k_grid(numbers(sample, LEARNER.k))
 
     def fit(settings: Settings) -> float:

@@ -16,6 +16,7 @@ from eloledger.files.histories import VALUES, is_exported, read_history
 from eloledger.files.identity import hashes_of, repeats
 from eloledger.records import Location
 from eloledger.writing import outside, write_table
+from eloledger_ledger.rows import picked
 from eloledger_model.errors import InputError
 from eloledger_model.settings import RATING_PER, Settings
 from eloledger_model.state import POINTS_PER_LOGIT, Array
@@ -78,7 +79,7 @@ class _Audit:
         self._notes, self._versions = list[str](), list[Settings]()
         self._counts = dict.fromkeys((LOST_UPDATE, DOUBLED, MISSING, WRONG), 0)
         self._kept = np.delete(np.arange(len(given)), self._find_doubles())
-        self._rows = given if len(self._kept) == len(given) else given.take(self._kept)
+        self._rows = given if len(self._kept) == len(given) else picked(given, self._kept)
         self._grid = grid_of(*(numbers(self._rows, side.after) for side in SIDES))
         if (raw_scores := filled(self._rows, "raw_score")) and not filled(self._rows, "untimed"):
             self._set("untimed", raw_scores.is_null())
@@ -140,10 +141,10 @@ class _Audit:
             self._notes.append(_NO_IDS)
             return np.zeros(0, np.int64)
         again, first, _ = repeats(_hashes(given, ("learner_id", "attempt_id")))
-        self.findings.add(DOUBLED, again, first_line=given["line"].take(first).to_numpy())
+        self.findings.add(DOUBLED, again, first_line=given["line"].to_numpy()[first])
         self._counts[DOUBLED] = len(again)
         suspects = np.union1d(again, first)
-        copies, _, _ = repeats(_hashes(given.take(suspects), ("learner_id", "attempt_id", "item_id", *VALUES)))
+        copies, _, _ = repeats(_hashes(picked(given, suspects), ("learner_id", "attempt_id", "item_id", *VALUES)))
         return np.asarray(suspects[copies])
 
     def _find_wrong(self, tracing: Tracing, tolerance: float) -> dict[Side, Array]:

@@ -10,12 +10,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from eloledger.exchange import graph
 from eloledger.exchange.graph import NONE
 from eloledger.files.identity import mixed
+from eloledger_ledger.ahead import map_ahead
+from eloledger_model.arrays import stable_order
+from eloledger_model.keys import KEY
 from eloledger_model.state import Array
+from eloledger_model.table import distinct
 
 FIRST, GAP, LOST, LOOSE_END = 1, 2, 4, 8
 """A row's marks: it starts its owner's history, follows a gap, was overwritten, or may come just before a gap."""
@@ -38,7 +41,7 @@ class Updates(NamedTuple):
     after: Array
 
     def take(self, rows: Array) -> Updates:
-        return Updates(*(values[rows] for values in self))
+        return Updates(*(values.take(rows) for values in self))
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,8 @@ def trace(updates: Updates, clocks: Sequence[Array], start: float, grid: float, 
     """
     count = len(updates.owner)
     clock, quality = _best_clock(updates, clocks)
-    rows = np.lexsort((clock, updates.owner))
+    rows = np.argsort(clock, kind="stable")
+    rows = rows.take(stable_order(updates.owner.take(rows)))
     owners = updates.owner[rows]
     edges = np.unique([*np.searchsorted(owners, owners[::_PART_ROWS]), count])
     chains = Chains(
@@ -73,21 +77,24 @@ def trace(updates: Updates, clocks: Sequence[Array], start: float, grid: float, 
         quality != _USELESS,
         quality == _EXACT,
     )
-    for first, stop in pairwise(edges):
-        part = rows[first:stop]
+
+    def fill_in(part: Array) -> None:
         forest = _Forest(updates.take(part), quality, start, grid, max(slack, _SAME_POINTS))
         chains.marks[part] = marks = forest.marks()
         chains.fewest[part], chains.most[part] = forest.positions(marks)
+
+    list(map_ahead(fill_in, (rows[first:stop] for first, stop in pairwise(edges)), threads=2))
     return chains
 
 
 def _nodes(updates: Updates) -> tuple[Array, Array, int]:
     """A number for each owner's each value: those of the values before, of those after, and how many there are."""
-    owners = mixed(updates.owner.astype(np.uint64))
-    keys = [mixed(owners ^ (values + 0.0).view(np.uint64)) for values in (updates.before, updates.after)]
-    nodes = pa.array(np.concatenate(keys)).dictionary_encode()
-    source, target = np.split(nodes.indices.to_numpy().astype(np.int64), 2)
-    return source, target, len(nodes.dictionary)
+    keys, owners = np.empty((2, len(updates.owner)), KEY), mixed(updates.owner.astype(np.uint64))
+    for end, values in zip(keys, (updates.before, updates.after), strict=True):
+        end["hash"], end["owner"] = mixed(owners ^ (values + 0.0).view(np.uint64)), owners
+    nodes = distinct(keys.ravel())
+    source, target = np.split(nodes.slots.astype(np.int64), 2)
+    return source, target, len(nodes.keys)
 
 
 def _best_clock(updates: Updates, clocks: Sequence[Array]) -> tuple[Array, int]:

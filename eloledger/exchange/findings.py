@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from eloledger.intake.rules import shown
+from eloledger_ledger.rows import picked
 from eloledger_model.state import Array
 
 LOST_UPDATE, DOUBLED, MISSING, WRONG = "lost_update", "doubled_attempt", "missing_attempt", "wrong_arithmetic"
@@ -72,6 +73,7 @@ class Audited:
 
 MOST_FINDINGS = 100_000
 
+_PLACE = ("line", "attempt_id", "learner_id", "item_id")
 _SCHEMA = pa.schema(
     {
         "row": pa.int64(),
@@ -103,9 +105,8 @@ class Findings:
     def table(self, rows: pa.Table, most: int | None = None) -> pa.Table:
         """The findings by line, with the fields of `Finding`. `rows` are those that they point into."""
         found = pa.concat_tables(self._parts).sort_by("row").slice(0, most)
-        for name in ("line", "attempt_id", "learner_id", "item_id"):
-            known = name in rows.schema.names
-            found = found.append_column(
-                name, rows[name].take(found["row"]) if known else pa.nulls(len(found), "string")
-            )
+        places = picked(rows.select([name for name in _PLACE if name in rows.schema.names]), found["row"].to_numpy())
+        for name in _PLACE:
+            known = name in places.schema.names
+            found = found.append_column(name, places[name] if known else pa.nulls(len(found), "string"))
         return found.select(list(Finding.__annotations__))

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from eloledger.exchange.arithmetic import ITEM, LEARNER, Side, filled, numbers
 from eloledger.exchange.chains import FIRST, GAP, LOOSE_END, LOST, UNBOUNDED, Chains, Updates, trace
 from eloledger.files.histories import CLOCKS, is_exported
 from eloledger_model.answers import first_skills
+from eloledger_model.arrays import BYTE
+from eloledger_model.coding import distinct_ids
 from eloledger_model.errors import InputError
 from eloledger_model.settings import Settings
 from eloledger_model.state import ORIGIN, Array
+from eloledger_model.table import Table
 
 _SCOPE_COLUMNS = {"learner": "learner_id", "skill": "skill_ids", "domain": "scale"}
 
@@ -35,7 +37,7 @@ class Tracing:
         self.updates[ITEM], self.chains[ITEM] = self._trace(ITEM, items)
         fewest = math.inf
         for name, scopes in self._scopes(rating_per).items():
-            owners = learners if scopes is None else _codes(pa.array(learners << 32 | _codes(scopes)))
+            owners = learners if scopes is None else _pairs(learners, _codes(scopes))
             updates, chains = self._trace(LEARNER, owners)
             # Scopes that are too fine hide every break, but then the histories do not share one start.
             _, sharing = np.unique(updates.before[chains.rows(FIRST)], return_counts=True)
@@ -108,6 +110,12 @@ class Tracing:
         return updates, chains
 
 
-def _codes(values: pa.ChunkedArray | pa.Array) -> Array:
+def _codes(text: pa.ChunkedArray) -> Array:
     """A small number for each distinct value, null included."""
-    return np.asarray(pc.index_in(values, values.unique()), np.int64)
+    numbered = Table(BYTE)
+    return np.concatenate([np.zeros(0, np.int64), *(numbered.place_rows(distinct_ids(it)) for it in text.chunks)])
+
+
+def _pairs(first: Array, second: Array) -> Array:
+    """A small number for each distinct pair of codes."""
+    return np.asarray(pa.array(first << 32 | second).dictionary_encode().indices, np.int64)

@@ -13,6 +13,7 @@ from eloledger.files.identity import Rows, Words
 from eloledger.files.tables import BadRow
 from eloledger_ledger.ahead import ahead
 from eloledger_ledger.schema import ATTEMPT
+from eloledger_model.arrays import stable_order
 from eloledger_model.errors import InputError
 
 MAX_SKIPPED = 1_000_000
@@ -93,27 +94,10 @@ def _order(count: int, keys: list[Rows], left_out: Rows) -> Rows | None:
     """A stable sort, by the last key first."""
     if not keys or (len(keys) == 1 and (keys[0][1:] >= keys[0][:-1]).all()):
         return np.delete(np.arange(count), left_out) if len(left_out) else None
-    order: Rows = _sorted_rows(keys[0]) if len(keys) == 1 else np.lexsort(keys)
+    order: Rows = stable_order(keys[0]) if len(keys) == 1 else np.lexsort(keys)
     if len(left_out):
         order = order[~np.isin(order, left_out)]
     return order
-
-
-def _sorted_rows(key: Rows) -> Rows:
-    """Where a key and its row fit one integer, NumPy sorts those several times faster than it finds a stable order."""
-    row_bits = len(key).bit_length()
-    packed: Rows = key - key.min()
-    for unit in (1_000_000, 1000):
-        if not (packed[:1024] % unit).any() and not (packed % unit).any():
-            packed //= unit
-            break
-    if int(packed.max()).bit_length() + row_bits > 63:
-        return np.argsort(key, kind="stable")
-    packed <<= row_bits
-    packed |= np.arange(len(key))
-    packed.sort()
-    packed &= (1 << row_bits) - 1
-    return packed
 
 
 def _with_local_learners(rows: pa.RecordBatch, fingerprint: int) -> pa.RecordBatch:

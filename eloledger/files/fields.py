@@ -144,6 +144,8 @@ def _finite(values: pa.Array) -> tuple[pa.Array, Causes]:
         raise UnusableTypeError("a number")
     values = values.cast(pa.float64(), safe=False)
     causes: Causes = {}
+    if not pc.is_finite(values).false_count:
+        return values, causes
     blame(causes, pc.is_inf(values), "is not finite")
     return pc.if_else(pc.is_nan(values), None, values), causes
 

@@ -42,6 +42,25 @@ def grown(array: Array, capacity: int) -> Array:
     return longer
 
 
+def stable_order(key: Array) -> Array:
+    """A stable `argsort` of integers. Where a key and its row fit one, NumPy sorts those several times as fast."""
+    if not len(key):
+        return np.zeros(0, np.int64)
+    row_bits = len(key).bit_length()
+    packed: Array = np.subtract(key, key.min(), dtype=np.int64)
+    for unit in (1_000_000, 1000):  # Times are often whole seconds or milliseconds.
+        if not (packed[:1024] % unit).any() and not (packed % unit).any():
+            packed //= unit
+            break
+    if int(packed.max()).bit_length() + row_bits > 63:
+        return np.argsort(key, kind="stable")
+    packed <<= row_bits
+    packed |= np.arange(len(key))
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    return packed
+
+
 def fixed(buffer: Any, kind: np.dtype[Any]) -> Array:
     """A buffer's contents, read-only. numba would compile a kernel once more for the buffers that are writable."""
     array = np.frombuffer(buffer, kind, len(buffer) // kind.itemsize)
