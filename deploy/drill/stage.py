@@ -68,8 +68,12 @@ class Stage:
         for machine in machines:
             machine.boot()
             (machine.disk / "ray.log").unlink(missing_ok=True)
-            role = ("--head", f"--port={_RAY_PORT}") if machine is self.head else (f"--address={self.address}",)
-            sizes = "--num-cpus=1", "--num-gpus=0", f"--object-store-memory={80 << 20}"
+            role = (
+                ("--head", "--no-monitor", f"--port={_RAY_PORT}")
+                if machine is self.head
+                else (f"--address={self.address}",)
+            )
+            sizes = "--num-cpus=1", "--num-gpus=0", f"--object-store-memory={80 << 20}", "--include-log-monitor=false"
             machine.start("ray", *ELOLEDGER, "cluster", "node", *role, *sizes, f"--node-ip-address={machine.address}")
             self.until("the head", self._head_listens)
         logs = [machine.disk / "ray.log" for machine in machines]

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import DEFAULT, patch
 
 import psutil
 
@@ -48,6 +49,9 @@ _EMBEDDED_ONLY = {
     "RAY_worker_niceness": "0",
     "SPT_NOENV": "1",  # Or Ray's process titles would overwrite the HOME that the reaper knows them by.
 }
+
+_LEFT_OUT = "start_monitor", "start_log_monitor", "start_api_server"
+"""These processes take a second each and serve only a cluster, but no option of `ray.init` leaves them out."""
 
 _TOKEN = secrets.token_hex(32)
 
@@ -96,29 +100,34 @@ def _private_ray() -> Iterator[None]:
 def _keep(home: Path, started: Future[None], stop: threading.Event) -> None:
     try:
         with _environment(quiet_environment(home) | _EMBEDDED_ONLY | {"RAY_AUTH_TOKEN": _TOKEN}):
-            import ray
-
-            # It may hold the token of a Ray that the program ran before.
-            ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # type: ignore[attr-defined]
-            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the program imported Ray before we did.
-            ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
-            ray._private.worker._worker_logs_enabled = False  # Or a shard's death is announced on standard output.
-            ray.init(
-                address="local",
-                num_gpus=0,
-                object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().available // 8),
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-                _node_ip_address="127.0.0.1",
-                _temp_dir=str(home),
-            )
+            _start(home)
     except BaseException as error:
         started.set_exception(error)
         return
     started.set_result(None)
     stop.wait()
-    ray.shutdown()
+    sys.modules["ray"].shutdown()
+
+
+def _start(home: Path) -> None:
+    import ray
+
+    # It may hold the token of a Ray that the program ran before.
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # type: ignore[attr-defined]
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the program imported Ray before we did.
+    ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    ray._private.worker._worker_logs_enabled = False  # Or a shard's death is announced on standard output.
+    with patch.multiple("ray._private.node.Node", **dict.fromkeys(_LEFT_OUT, DEFAULT)):
+        ray.init(
+            address="local",
+            num_gpus=0,
+            object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().available // 8),
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=str(home),
+        )
 
 
 @contextmanager
