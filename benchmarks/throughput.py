@@ -4,8 +4,9 @@
     python benchmarks/throughput.py --only submit --peer SQLite [--shape uniform] [--runtime ray]    a quick look
 
 The peers are SQLite, PostgreSQL and workerd (see peers/batched.py), and a Ray actor for each learner. One that is not
-installed is skipped. Each figure is the median of its rounds, and each round starts a new ledger. Ours include the
-repeat check, and end only when every row is sealed. Files go to the temporary folder, so TMPDIR chooses the disk.
+installed is skipped. We and they take turns, so that a slow spell of the machine falls on all. Each figure is the
+median of its rounds, and each round of `submit` starts a new ledger. Ours include the repeat check, and end only when
+every row is sealed. Files go to the temporary folder, so TMPDIR chooses the disk.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 from harness import parser_for, scratch, seconds, show, target
 from peers import batched, plain, sqlite
@@ -31,6 +33,7 @@ PARTS = ("submit", "replay", "floors", "single", "simulate")
 RUNTIMES = ("ray", "local")
 ACTORS, ACTOR_LEARNERS = "actors", 8
 """A process for each learner leaves room for only a few."""
+SINGLE_ATTEMPTS = 2000
 RAY_TARGETS = {BATCH_ROWS: 8, batched.BATCH_ROWS: 4}
 
 
@@ -62,7 +65,6 @@ class Run:
             show(f"an actor for each of {ACTOR_LEARNERS} learners, batches of {size:,}", f"{rate:,.0f}/s")
 
     def _submit(self, shape: str, cases: list[tuple[str, int]]) -> None:
-        """We and the peers take turns, so that a slow spell of the machine falls on all."""
         theirs, ours = defaultdict(list), defaultdict(list)
         for _ in range(self.rounds):
             for peer, rate in self._peer_rates(SHAPES[shape]).items():
@@ -99,8 +101,9 @@ class Run:
     def _replay(self, path: Path, rule: str) -> None:
         assert eloledger.replay(path).ok
         files, wrong = sorted((path / "segments").iterdir()), []
-        ours = self.median(seconds, lambda: eloledger.replay(path))
-        read = self.median(seconds, lambda: [len(pq.read_table(file)) for file in files])
+        ours, read = _in_turns(
+            3 * self.rounds, lambda: eloledger.replay(path), lambda: [len(pq.read_table(file)) for file in files]
+        )
         loop = seconds(lambda: wrong.append(plain.replay(path)))
         assert (wrong == [0]) == (rule == "classic")  # On the other ledger the loop does the cheaper rule's work.
         show("plain Python loop", f"{self.rows / loop:,.0f}/s")
@@ -124,27 +127,23 @@ class Run:
         show_floors()
 
     def single(self) -> None:
-        table = UNIFORM.batch(0, 2000)
-        with sqlite.ledger() as ledger:
-            commit = _latency(lambda row: ledger.submit([row]), batched.tuples(table))
-        show("SQLite, one row a commit", f"{commit * 1e6:,.0f} µs")
-        attempts = table.to_pylist()
-        cohort = replace(UNIFORM, learners=ACTOR_LEARNERS).batch(0, 400).to_pylist()
         cases = {runtime: {"runtime": runtime} for runtime in self.runtimes}
         if ACTORS in self.peers:
             cases[f"an actor for each of {ACTOR_LEARNERS} learners"] = {"actor_per_learner": True}
         for name, options in cases.items():
-            given = cohort if "actor_per_learner" in options else attempts
+            cohort = replace(UNIFORM, learners=ACTOR_LEARNERS) if "actor_per_learner" in options else UNIFORM
+            rows = cohort.batch(0, SINGLE_ATTEMPTS)
             with scratch() as path, eloledger.open(path, **options) as engine:
                 calls = {
                     "submit": lambda it: engine.submit([it]),
                     "next_items": lambda it: engine.next_items(it["learner_id"]),
                 }
                 for call, work in calls.items():
-                    taken = _latency(work, given)
+                    taken, commit = _beside_commits(work, rows)
                     ratio = taken / commit
                     wanted = target(ratio, under=4 if call == "submit" else 1) if name == "local" else ""
-                    show(f"{call} of one, {name}", f"{taken * 1e6:,.0f} µs", f"{ratio:.1f}× that commit", wanted)
+                    against = f"{ratio:.2f}× a one-row SQLite commit of {commit * 1e6:,.0f} µs"
+                    show(f"{call} of one, {name}", f"{taken * 1e6:,.0f} µs", against, wanted)
 
     def simulate(self) -> None:
         """A learner gives one answer a round, so a small cohort makes small batches."""
@@ -156,8 +155,21 @@ class Run:
             show(f"simulate, {learners:,} learners, {attempts:,} attempts", f"{rate:,.0f}/s", note)
 
 
-def _latency(work: Callable[[object], object], inputs: list) -> float:
-    return statistics.median(seconds(work, given) for given in inputs)
+def _in_turns(rounds: int, *works: Callable[[], object]) -> list[float]:
+    """The median seconds of each."""
+    times = [list(map(seconds, works)) for _ in range(rounds)]
+    return list(map(statistics.median, zip(*times, strict=True)))
+
+
+def _beside_commits(work: Callable[[dict], object], rows: pa.Table) -> tuple[float, float]:
+    """The median seconds of the work on one attempt, and of SQLite's commit. They take turns, a hundred at a time."""
+    ours, theirs = [], []
+    with sqlite.ledger() as ledger:
+        for start in range(0, len(rows), 100):
+            part = rows.slice(start, 100)
+            ours += [seconds(work, attempt) for attempt in part.to_pylist()]
+            theirs += [seconds(ledger.submit, [row]) for row in batched.tuples(part)]
+    return statistics.median(ours), statistics.median(theirs)
 
 
 def main() -> None:
