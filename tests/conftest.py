@@ -1,3 +1,4 @@
+import gc
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,10 @@ LONGEST_FILES = ("test_deploy.py", "test_docs.py", "test_simulator.py", "test_to
 def pytest_collection_modifyitems(items):
     """The longest go first, so that no worker is left running alone at the end."""
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk the libraries again.
 
 
 @pytest.fixture(scope="session")
