@@ -11,9 +11,8 @@ demo: .venv/installed
 	$(BIN)/eloledger replay build/demo
 	$(BIN)/eloledger sql build/demo "SELECT learner_id, rating, attempts FROM learners ORDER BY rating DESC LIMIT 5"
 
-# Three workers keep two cores busy, since many tests wait for a process or a timeout.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -9,12 +9,12 @@ import eloledger
 from eloledger import cli as command_line
 from eloledger_actors.on_ray.embedded import embedded_ray
 
-LONGEST_FILES = ("test_deploy.py", "test_docs.py", "test_simulator.py", "test_topologies.py", "test_kills.py")
+LONGEST_FILES = ("test_deploy.py", "test_simulator.py", "test_docs.py", "test_topologies.py", "test_kills.py")
 
 
 def pytest_collection_modifyitems(items):
     """The longest go first, so that no worker is left running alone at the end."""
-    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+    items.sort(key=lambda item: [*LONGEST_FILES, item.path.name].index(item.path.name))
 
 
 def pytest_collection_finish():
