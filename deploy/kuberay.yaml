@@ -8,6 +8,7 @@ data:
   LEDGER: s3://my-bucket/ledger
   AWS_REGION: us-east-1
   RAY_AUTH_MODE: token
+  RAY_worker_niceness: "0"
 ---
 apiVersion: ray.io/v1
 kind: RayCluster

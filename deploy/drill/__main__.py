@@ -37,6 +37,7 @@ def set_up(stage: Stage) -> Load:
         stage.command("roll-over", LEDGER)
         stage.expect_traffic(stage.head, stage.west)
     expect(stage.shard_nodes() == everywhere, f"The shards are on {stage.shard_nodes()}.")
+    expect(stage.nicenesses() == {os.nice(0)}, f"The actors have the nicenesses {stage.nicenesses()}.")
     stage.say("two front ends take load, and every node has a shard")
     return stage.load
 

@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from deploy.drill.load import Load, ask
 from deploy.drill.machines import Machine
 from deploy.drill.seaweed import BUCKET
@@ -93,6 +95,11 @@ class Stage:
         """None stands for a shard that is starting."""
         status = ask(self.head.address, self.token, "/v1/status")
         return {shard["node"] for shard in status["engine"]["shards"]} if status else {None}
+
+    def nicenesses(self) -> set[int]:
+        """Of the coordinator and the shards."""
+        actors = [it for it in psutil.process_iter(["name"]) if it.info["name"].startswith(("ray::Keep", "ray::Shard"))]
+        return {it.nice() for it in actors if it.status() != psutil.STATUS_ZOMBIE}
 
     def expect_traffic(self, *through: Machine) -> None:
         load = self.load

@@ -34,6 +34,7 @@ def quiet_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "RAY_worker_niceness": "0",  # Or a busy neighbour starves a shard until it is taken for dead.
         "ELOLEDGER_CACHE_DIR": str(CACHE_ROOT),
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", site.getuserbase()),  # It would move with HOME.
     }
@@ -46,7 +47,6 @@ _EMBEDDED_ONLY = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_memory_monitor_refresh_ms": "0",
-    "RAY_worker_niceness": "0",
     "SPT_NOENV": "1",  # Or Ray's process titles would overwrite the HOME that the reaper knows them by.
 }
 
