@@ -17,7 +17,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload
 
 CACHE_ROOT = Path(os.environ.get("ELOLEDGER_CACHE_DIR") or platformdirs.user_cache_dir("eloledger"))
 
@@ -44,7 +44,10 @@ def formula[Function: Callable[..., Any]](function: Function) -> Function:
     given, which costs ten table lookups.
     """
     returns_array = "Array" in str(function.__annotations__["return"])
-    return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=returns_array)(function))
+    options = {"forceinline": True, "error_model": "numpy", "_nrt": returns_array}
+    # With `prefer_literal`, a loop over a constant argument unrolls.
+    overload(function, options, strict=False, prefer_literal=True)(lambda *_: function)
+    return function
 
 
 @functools.cache
