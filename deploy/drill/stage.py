@@ -22,6 +22,8 @@ ELOLEDGER = sys.executable, "-m", "eloledger"
 
 _PATIENCE_SECONDS = 300
 _RAY_PORT = 6379
+_HEAD = "--head", "--no-monitor", f"--port={_RAY_PORT}"
+_SMALL = "--num-cpus=1", "--num-gpus=0", f"--object-store-memory={80 << 20}", "--include-log-monitor=false"
 
 
 class DrillError(Exception):
@@ -70,13 +72,8 @@ class Stage:
         for machine in machines:
             machine.boot()
             (machine.disk / "ray.log").unlink(missing_ok=True)
-            role = (
-                ("--head", "--no-monitor", f"--port={_RAY_PORT}")
-                if machine is self.head
-                else (f"--address={self.address}",)
-            )
-            sizes = "--num-cpus=1", "--num-gpus=0", f"--object-store-memory={80 << 20}", "--include-log-monitor=false"
-            machine.start("ray", *ELOLEDGER, "cluster", "node", *role, *sizes, f"--node-ip-address={machine.address}")
+            role = _HEAD if machine is self.head else (f"--address={self.address}",)
+            machine.start("ray", *ELOLEDGER, "cluster", "node", *role, *_SMALL, f"--node-ip-address={machine.address}")
             self.until("the head", self._head_listens)
         logs = [machine.disk / "ray.log" for machine in machines]
         self.until("the nodes", lambda: all("Ray runtime started" in log.read_text() for log in logs))

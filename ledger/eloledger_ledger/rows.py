@@ -98,15 +98,15 @@ def selected(rows: Any, positions: Array | pa.Array) -> Any:
     return rows.slice(positions.item(0), len(positions)) if is_run else rows.take(positions)
 
 
+def _follow_on(positions: Array) -> bool:
+    return bool(positions[-1] - positions[0] == len(positions) - 1 and (positions[1:] > positions[:-1]).all())
+
+
 def picked(table: pa.Table, positions: Array) -> pa.Table:
     """`take`, which by itself would first copy every chunk of each column into one."""
     wanted = np.zeros(len(table), np.bool_)
     wanted[positions] = True
     return table.filter(wanted).take(np.searchsorted(np.flatnonzero(wanted), positions))
-
-
-def _follow_on(positions: Array) -> bool:
-    return bool(positions[-1] - positions[0] == len(positions) - 1 and (positions[1:] > positions[:-1]).all())
 
 
 def stamps_of(rows: pa.RecordBatch) -> Array:
