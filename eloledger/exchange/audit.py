@@ -79,7 +79,7 @@ class _Audit:
         self._notes, self._versions = list[str](), list[Settings]()
         self._counts = dict.fromkeys((LOST_UPDATE, DOUBLED, MISSING, WRONG), 0)
         self._kept = np.delete(np.arange(len(given)), self._find_doubles())
-        self._rows = given if len(self._kept) == len(given) else picked(given, self._kept)
+        self._rows = given if len(self._kept) == len(given) else given.take(self._kept)
         self._grid = grid_of(*(numbers(self._rows, side.after) for side in SIDES))
         if (raw_scores := filled(self._rows, "raw_score")) and not filled(self._rows, "untimed"):
             self._set("untimed", raw_scores.is_null())
